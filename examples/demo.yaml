@@ -1,0 +1,49 @@
+# What `terrace up --demo` adds. `example` names the folder whose main.tf becomes the inline source.
+# A sensitive variable gets a random value.
+tenants:
+  - name: demo-platform
+    spec:
+      displayName: Platform
+      approval: {required: 0, requiredToDestroy: 1}
+    workspaces:
+      - name: network-production
+        example: network
+        spec:
+          allOutputs: true
+          variables:
+            - {key: name, value: production}
+            - {key: cidr, value: 10.20.0.0/16}
+            - {key: zones, value: '["a", "b", "c"]', hcl: true}
+      - name: network-staging
+        example: network
+        spec:
+          allOutputs: true
+          variables:
+            - {key: name, value: staging}
+            - {key: cidr, value: 10.30.0.0/16}
+      - name: public-dns
+        example: dns-zone
+        spec:
+          outputs:
+            - {key: ZONE_ID, moduleOutputName: zone_id}
+          variables:
+            - {key: domain, value: example.com}
+            - {key: records, value: '{ www = "192.0.2.10", api = "192.0.2.20" }', hcl: true}
+  - name: demo-payments
+    spec:
+      displayName: Payments
+      outputNamespaces: [payments-app]
+    workspaces:
+      - name: orders-database
+        example: database
+        spec:
+          outputNamespace: payments-app
+          outputName: orders-database
+          outputs:
+            - {key: DATABASE_URL, moduleOutputName: url}
+            - {key: DATABASE_HOST, moduleOutputName: host}
+          variables:
+            - {key: name, value: orders}
+            - {key: storage_gb, value: "100"}
+            - {key: replicas, value: "2"}
+            - {key: password, sensitive: true}

@@ -1,0 +1,82 @@
+import secrets
+from datetime import timedelta
+
+from django.contrib.auth.password_validation import validate_password
+from django.core.exceptions import ValidationError
+from django.db import IntegrityError, transaction
+from django.utils import timezone
+
+from terrace.accounts.models import Token, User, hash_token
+from terrace.accounts.schemas import NewToken, NewUser, UserChange
+from terrace.audit.models import record
+from terrace.core.errors import Conflict, Forbidden, Invalid
+
+
+@transaction.atomic
+def create_user(new: NewUser, *, acting_user: User | None) -> User:
+    """`acting_user` is None for the first administrator, whom the installation makes."""
+    if acting_user:
+        acting_user.require_platform_admin("create users")
+    user = User(username=new.username, is_superuser=new.platform_admin)
+    _set_password(user, new.password)
+    try:
+        user.save()
+    except IntegrityError:
+        raise Conflict(f"The user {new.username} already exists.", {"username": "is taken"}) from None
+    record(acting_user, "user.create", user.username, platformAdmin=user.is_superuser)
+    return user
+
+
+@transaction.atomic
+def update_user(user: User, change: UserChange, *, acting_user: User) -> User:
+    acting_user.require_platform_admin("change users")
+    if user == acting_user and False in (change.active, change.platform_admin):
+        raise Conflict("You cannot deactivate or demote yourself. Ask another platform administrator.")
+    user = User.objects.select_for_update(no_key=True).get(pk=user.pk)
+    if change.password is not None:
+        _set_password(user, change.password)
+    if change.platform_admin is not None:
+        user.is_superuser = change.platform_admin
+    if change.active is not None:
+        user.is_active = change.active
+    if change.active is False:
+        user.sign_in_epoch += 1
+        user.tokens.filter(revoked_at=None).update(revoked_at=timezone.now())
+    user.save()
+    fields = sorted(change.as_given())
+    record(acting_user, "user.update", user.username, fields=fields, active=user.is_active, admin=user.is_superuser)
+    return user
+
+
+@transaction.atomic
+def create_token(user: User, new: NewToken, *, acting_user: User) -> tuple[Token, str]:
+    """Returns the row and the secret, which is stored nowhere."""
+    _require_self_or_admin(user, acting_user)
+    if not user.is_active:
+        raise Conflict(f"The user {user.username} is deactivated.")
+    secret = f"terrace_{secrets.token_urlsafe(32)}"
+    expires_at = timezone.now() + timedelta(days=new.expires_in_days)
+    token = Token.objects.create(user=user, name=new.name, hash=hash_token(secret), expires_at=expires_at)
+    record(acting_user, "token.create", user.username, name=token.name, id=str(token.id))
+    return token, secret
+
+
+@transaction.atomic
+def revoke_token(token: Token, *, acting_user: User) -> None:
+    _require_self_or_admin(token.user, acting_user)
+    if Token.objects.filter(pk=token.pk, revoked_at=None).update(revoked_at=timezone.now()):
+        record(acting_user, "token.revoke", token.user.username, name=token.name, id=str(token.id))
+
+
+def _require_self_or_admin(user: User, acting_user: User) -> None:
+    if user != acting_user and not acting_user.is_superuser:
+        raise Forbidden("Only a platform administrator can manage another user's tokens.")
+
+
+def _set_password(user: User, password: str | None) -> None:
+    if password is not None:
+        try:
+            validate_password(password, user)
+        except ValidationError as error:
+            raise Invalid({"password": " ".join(error.messages)}) from None
+    user.set_password(password)

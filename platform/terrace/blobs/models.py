@@ -1,0 +1,55 @@
+"""Large content (state, plans, bundles), kept in the database as sealed chunks."""
+
+import hashlib
+import uuid
+from collections.abc import AsyncIterator
+from typing import IO, Self
+
+from django.db import models, transaction
+
+from terrace.core.fields import SealedBytesField
+from terrace.core.threads import in_thread
+
+CHUNK_BYTES = 1024 * 1024
+
+
+class Blob(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    size = models.BigIntegerField(default=0)
+    chunk_count = models.IntegerField(default=0)
+    sha256 = models.CharField(max_length=64)
+
+    @classmethod
+    @transaction.atomic
+    def store(cls, source: IO[bytes]) -> Self:
+        blob = cls.objects.create()
+        digest = hashlib.sha256()
+        source.seek(0)
+        while data := source.read(CHUNK_BYTES):
+            Chunk.objects.create(blob=blob, index=blob.chunk_count, data=data)
+            digest.update(data)
+            blob.size += len(data)
+            blob.chunk_count += 1
+        blob.sha256 = digest.hexdigest()
+        blob.save()
+        return blob
+
+    def chunk(self, index: int) -> bytes:
+        return bytes(Chunk.objects.get(blob=self, index=index).data)
+
+    def read(self) -> bytes:
+        return b"".join(map(self.chunk, range(self.chunk_count)))
+
+    async def stream(self) -> AsyncIterator[bytes]:
+        """One chunk at a time, so that a slow reader holds neither the content nor a connection."""
+        for index in range(self.chunk_count):
+            yield await in_thread(self.chunk, index)
+
+
+class Chunk(models.Model):
+    blob = models.ForeignKey(Blob, models.CASCADE, related_name="+", db_index=False)
+    index = models.IntegerField()
+    data = SealedBytesField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["blob", "index"], name="one_chunk_per_index")]

@@ -1,0 +1,172 @@
+"""A small client that speaks in plain dictionaries, over the official one's credentials and transport."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from django.conf import settings
+from urllib3.exceptions import HTTPError
+
+from terrace.executors.base import ExecutorError
+
+Object = dict[str, Any]
+GROUP = "run.terraform-operator.io"
+VERSION = "v1alpha1"
+TIMEOUT_SECONDS = (5, 15)
+WATCH_SECONDS = 240
+ONLY_METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1,application/json"
+
+
+class ClusterError(ExecutorError):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+@dataclass(frozen=True)
+class Kind:
+    api_version: str
+    name: str
+    plural: str
+
+    def manifest(self, namespace: str, name: str, labels: dict[str, str], **body: Any) -> Object:
+        metadata = {"name": name, "labels": labels, **({"namespace": namespace} if namespace else {})}
+        return {"apiVersion": self.api_version, "kind": self.name, "metadata": metadata, **body}
+
+    def get(self, namespace: str, name: str) -> Object | None:
+        try:
+            return _call("GET", self._path(namespace, name))
+        except ClusterError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    def find(self, namespace: str, *, only_metadata: bool = False, **query: str) -> list[Object]:
+        accept = ONLY_METADATA.format("List") if only_metadata else "application/json"
+        return _call("GET", self._path(namespace), query=query, accept=accept)["items"] or []
+
+    def create(self, manifest: Object) -> Object:
+        return _call("POST", self._path(manifest.get("metadata", {}).get("namespace", "")), manifest)
+
+    def ensure(self, manifest: Object) -> None:
+        """Create it if it is missing, and otherwise leave it as it is."""
+        if self.get(*_address(manifest)) is None:
+            self.create_once(manifest)
+
+    def create_once(self, manifest: Object) -> None:
+        try:
+            self.create(manifest)
+        except ClusterError as error:
+            if error.status != 409:
+                raise
+
+    def replace(self, changed: Object, subresource: str = "") -> Object:
+        """`changed` carries the uid and resourceVersion that were read, so a concurrent change makes this fail."""
+        return _call("PUT", self._path(*_address(changed), subresource), changed)
+
+    def delete(self, namespace: str, name: str, uid: str | None = None) -> None:
+        options = {"propagationPolicy": "Background", "preconditions": {"uid": uid}}
+        try:
+            _call("DELETE", self._path(namespace, name), options)
+        except ClusterError as error:
+            if error.status != 404:
+                raise
+
+    def watch(self, selector: str) -> Iterator[Object]:
+        """The metadata of every object in all namespaces, then of each change, until the server ends the watch."""
+        query = {"watch": "true", "labelSelector": selector, "timeoutSeconds": str(WATCH_SECONDS)}
+        response = _send("GET", self._path(""), None, query, ONLY_METADATA.format(""), (5, WATCH_SECONDS + 30))
+        try:
+            for line in response:
+                event = json.loads(line)
+                if event["type"] == "ERROR":
+                    raise ClusterError(event["object"].get("code", 0), event["object"].get("message", ""))
+                yield event["object"]["metadata"]
+        except (HTTPError, OSError, ValueError) as error:
+            raise ClusterError(0, f"the watch broke: {error}") from None
+        finally:
+            response.close()
+
+    def _path(self, namespace: str, *rest: str) -> str:
+        root = f"/apis/{self.api_version}" if "/" in self.api_version else f"/api/{self.api_version}"
+        return "/".join(filter(None, [root, namespace and f"namespaces/{namespace}", self.plural, *rest]))
+
+
+NAMESPACES = Kind("v1", "Namespace", "namespaces")
+SERVICE_ACCOUNTS = Kind("v1", "ServiceAccount", "serviceaccounts")
+SECRETS = Kind("v1", "Secret", "secrets")
+PODS = Kind("v1", "Pod", "pods")
+EVENTS = Kind("v1", "Event", "events")
+JOBS = Kind("batch/v1", "Job", "jobs")
+TOKEN_REVIEWS = Kind("authentication.k8s.io/v1", "TokenReview", "tokenreviews")
+CRDS = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions")
+TENANTS = Kind(f"{GROUP}/{VERSION}", "Tenant", "tenants")
+TERRAFORMS = Kind(f"{GROUP}/{VERSION}", "Terraform", "terraforms")
+
+
+@cache
+def connect() -> Any:
+    """The named kubeconfig, or the pod's own account. Never an ambient kubeconfig."""
+    # Imported late: it costs about a second and 60 MB, which `terrace up` without a cluster never needs.
+    from kubernetes import client, config
+
+    configuration = client.Configuration()
+    try:
+        if settings.KUBECONFIG:
+            config.load_kube_config(settings.KUBECONFIG, client_configuration=configuration, persist_config=False)
+        else:
+            config.load_incluster_config(configuration)
+    except Exception as error:  # a malformed kubeconfig raises all sorts
+        source = f"The kubeconfig {settings.KUBECONFIG}" if settings.KUBECONFIG else "The pod's service account"
+        raise ClusterError(0, f"{source} cannot be used: {' '.join(str(error).split())}") from None
+    configuration.retries = 1
+    configuration.connection_pool_maxsize = 16
+    return client.ApiClient(configuration)
+
+
+def _address(manifest: Object) -> tuple[str, str]:
+    return manifest["metadata"].get("namespace", ""), manifest["metadata"]["name"]
+
+
+def _call(
+    method: str,
+    path: str,
+    body: Object | None = None,
+    query: dict[str, str] | None = None,
+    accept: str = "application/json",
+) -> Object:
+    return dict(json.loads(_read(_send(method, path, body, query or {}, accept, TIMEOUT_SECONDS))))
+
+
+def _send(
+    method: str, path: str, body: Object | None, query: dict[str, str], accept: str, timeout: tuple[int, int]
+) -> Any:
+    api = connect()
+    from kubernetes.client import ApiException
+
+    headers = {"Accept": accept, "Content-Type": "application/json"}
+    request = api.param_serialize(
+        method, path, query_params=list(query.items()), header_params=headers, body=body, auth_settings=["BearerToken"]
+    )
+    try:
+        response = api.call_api(*request, _request_timeout=timeout).response
+    except (HTTPError, OSError, ApiException) as error:
+        cause = getattr(error, "reason", None) or error
+        raise ClusterError(0, f"The Kubernetes API at {api.configuration.host} does not answer: {cause}") from None
+    if response.status >= 400:
+        text = _read(response)
+        try:
+            message = json.loads(text)["message"]
+        except (ValueError, KeyError, TypeError):
+            message = f"The Kubernetes API answered {response.status}: {text[:200].decode(errors='replace').strip()}"
+        raise ClusterError(response.status, message)
+    return response
+
+
+def _read(response: Any) -> bytes:
+    try:
+        return bytes(response.data)
+    except (HTTPError, OSError) as error:
+        raise ClusterError(0, f"The answer of the Kubernetes API broke off: {error}") from None

@@ -1,0 +1,107 @@
+"""The CustomResourceDefinitions, derived from the specs."""
+
+import time
+from typing import Any
+
+from pydantic import BaseModel
+
+from terrace.cluster.client import CRDS, GROUP, TENANTS, TERRAFORMS, VERSION, ClusterError, Kind, Object
+from terrace.tenants.specs import TenantSpec
+from terrace.tenants.status import TenantStatus
+from terrace.workspaces.specs import WorkspaceSpec
+from terrace.workspaces.status import WorkspaceStatus
+
+PART_OF = "app.kubernetes.io/part-of"
+# Defaults stay out: the API server would write them into a projection, which would then never equal its source.
+NOT_STRUCTURAL = {"title", "default", "$defs", "$ref", "anyOf"}
+
+
+def definitions() -> list[Object]:
+    ready = '.status.conditions[?(@.type=="Ready")].status'
+    return [
+        _definition(
+            TENANTS, "Cluster", [], TenantSpec, TenantStatus, {"Home": ".spec.runNamespaces[0]", "Ready": ready}
+        ),
+        _definition(
+            TERRAFORMS,
+            "Namespaced",
+            ["tf"],
+            WorkspaceSpec,
+            WorkspaceStatus,
+            {"Status": ".status.runStatus", "Secret": ".status.outputSecretName"},
+        ),
+    ]
+
+
+def structural(model: type[BaseModel]) -> Object:
+    """The model's JSON schema as Kubernetes wants it: no references, and no union with null."""
+    root = model.model_json_schema()
+
+    def convert(node: Object) -> Object:
+        base: Object = {}
+        if "$ref" in node:
+            base = convert(root["$defs"][node["$ref"].rpartition("/")[2]])
+        elif "anyOf" in node:
+            (base,) = (convert(option) for option in node["anyOf"] if option.get("type") != "null")
+        own: dict[str, Any] = {key: value for key, value in node.items() if key not in NOT_STRUCTURAL}
+        if own.get("additionalProperties") is False:
+            del own["additionalProperties"]
+        if "description" in own:
+            own["description"] = " ".join(own["description"].split())
+        if "properties" in own:
+            own["properties"] = {name: convert(child) for name, child in own["properties"].items()}
+        if "items" in own:
+            own["items"] = convert(own["items"])
+        return base | own
+
+    return convert(root)
+
+
+def install_definitions() -> None:
+    """For `terrace up`. It leaves the chart's definitions to the chart, and refuses another operator's."""
+    for wanted in definitions():
+        name = wanted["metadata"]["name"]
+        live = CRDS.get("", name)
+        labels = live["metadata"].get("labels", {}) if live else {}
+        if live is None:
+            CRDS.create_once(wanted)
+        elif labels.get(PART_OF) != "terrace":
+            raise ClusterError(409, f"The CRD {name} belongs to another operator. Replacing it would drop its fields.")
+        elif labels.get("app.kubernetes.io/managed-by") != "Helm":
+            CRDS.replace({**live, "spec": wanted["spec"]})
+        _wait_until_served(name)
+
+
+def _wait_until_served(name: str) -> None:
+    for _ in range(100):
+        conditions = (CRDS.get("", name) or {}).get("status", {}).get("conditions") or []
+        if any((item["type"], item["status"]) == ("Established", "True") for item in conditions):
+            return
+        time.sleep(0.1)
+    raise ClusterError(0, f"The cluster did not establish the CRD {name}.")
+
+
+def _definition(
+    kind: Kind,
+    scope: str,
+    short_names: list[str],
+    spec: type[BaseModel],
+    status: type[BaseModel],
+    columns: dict[str, str],
+) -> Object:
+    properties = {"spec": structural(spec), "status": structural(status)}
+    schema = {"type": "object", "description": properties["spec"]["description"], "properties": properties}
+    version = {
+        "name": VERSION,
+        "served": True,
+        "storage": True,
+        "subresources": {"status": {}},
+        "additionalPrinterColumns": [
+            *({"name": name, "type": "string", "jsonPath": path} for name, path in columns.items()),
+            {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
+        ],
+        "schema": {"openAPIV3Schema": schema},
+    }
+    names = {"kind": kind.name, "plural": kind.plural, "singular": kind.name.lower(), "shortNames": short_names}
+    body = {"group": GROUP, "scope": scope, "names": names, "versions": [version]}
+    return CRDS.manifest("", f"{kind.plural}.{GROUP}", {PART_OF: "terrace"}, spec=body)

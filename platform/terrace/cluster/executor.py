@@ -1,0 +1,91 @@
+"""Runners as Kubernetes Jobs."""
+
+from uuid import UUID
+
+from terrace.cluster import manifests
+from terrace.cluster.client import EVENTS, JOBS, PODS, TOKEN_REVIEWS, Object
+from terrace.cluster.namespaces import prepare_run_namespace
+from terrace.executors.base import Launch, Life, Observation
+
+ORDINARY_WAITS = {"ContainerCreating", "PodInitializing"}
+
+
+class JobExecutor:
+    def start(self, launch: Launch) -> None:
+        prepare_run_namespace(launch.namespace, launch.tenant_id)
+        JOBS.create_once(manifests.job(launch))
+        earlier = f"{manifests.WORKSPACE_LABEL}={launch.workspace_id},{manifests.RUN_LABEL}!={launch.run_id}"
+        for job in JOBS.find(launch.namespace, labelSelector=earlier):
+            if _is_finished(job):
+                JOBS.delete(launch.namespace, job["metadata"]["name"])
+
+    def observe(self, launch: Launch) -> Observation:
+        # Pods first: a deleted Job's pod can still be applying.
+        if pods := _pods(launch):
+            return min(map(observe_pod, pods), key=lambda seen: seen.gone)
+        job = JOBS.get(launch.namespace, manifests.job_name(launch))
+        if job is None:
+            return Observation(Life.MISSING, "its Job was deleted")
+        status = job.get("status", {})
+        if _is_finished(job) or status.get("failed") or status.get("uncountedTerminatedPods"):
+            return Observation(Life.EXITED, "its pod was deleted")
+        refusals = EVENTS.find(
+            launch.namespace, fieldSelector=f"involvedObject.uid={job['metadata']['uid']},type=Warning"
+        )
+        return Observation(Life.STARTING, refusals[-1].get("message", "") if refusals else "")
+
+    def stop(self, launch: Launch) -> None:
+        JOBS.delete(launch.namespace, manifests.job_name(launch))
+        for pod in _pods(launch):
+            if "deletionTimestamp" not in pod["metadata"]:
+                PODS.delete(launch.namespace, pod["metadata"]["name"])
+
+    def identifies(self, launch: Launch, credential: str) -> bool:
+        """A token for Terrace's audience, of the runner's account, bound to a pod of this runner's Job."""
+        review = TOKEN_REVIEWS.create({"spec": {"token": credential, "audiences": [manifests.TOKEN_AUDIENCE]}})
+        status = review.get("status", {})
+        user = status.get("user", {})
+        pod_names = user.get("extra", {}).get("authentication.kubernetes.io/pod-name", [])
+        return (
+            status.get("authenticated") is True
+            and manifests.TOKEN_AUDIENCE in status.get("audiences", [])
+            and user.get("username") == f"system:serviceaccount:{launch.namespace}:{manifests.RUNNER_ACCOUNT}"
+            and any(name.startswith(f"{manifests.job_name(launch)}-") for name in pod_names)
+        )
+
+
+def remove_jobs(namespace: str, workspace_id: UUID) -> None:
+    for job in JOBS.find(namespace, only_metadata=True, labelSelector=f"{manifests.WORKSPACE_LABEL}={workspace_id}"):
+        JOBS.delete(namespace, job["metadata"]["name"])
+
+
+def observe_pod(pod: Object) -> Observation:
+    status = pod.get("status", {})
+    containers = status.get("containerStatuses", [])
+    state: Object = next((item["state"] for item in containers if item["name"] == manifests.RUNNER_CONTAINER), {})
+    if ended := state.get("terminated"):
+        last_words = (status.get("message") or ended.get("message") or "").strip().rpartition("\n")[2]
+        return Observation(Life.EXITED, f"{ended.get('reason')}, exit code {ended['exitCode']}. {last_words}".strip())
+    if status.get("phase") in ("Succeeded", "Failed"):
+        return Observation(Life.EXITED, _explained(status) or "its pod ended")
+    if "running" in state:
+        return Observation(Life.RUNNING)
+    if (waiting := state.get("waiting")) and waiting.get("reason") not in ORDINARY_WAITS:
+        return Observation(Life.STARTING, _explained(waiting))
+    unscheduled = (
+        item for item in status.get("conditions", []) if (item["type"], item["status"]) == ("PodScheduled", "False")
+    )
+    return Observation(Life.STARTING, _explained(next(unscheduled, {})))
+
+
+def _explained(status: Object) -> str:
+    return ": ".join(filter(None, [status.get("reason"), status.get("message")]))
+
+
+def _pods(launch: Launch) -> list[Object]:
+    return PODS.find(launch.namespace, labelSelector=f"{manifests.RUNNER_LABEL}={launch.runner_id}")
+
+
+def _is_finished(job: Object) -> bool:
+    conditions = job.get("status", {}).get("conditions", [])
+    return any(item["type"] in ("Complete", "Failed") and item["status"] == "True" for item in conditions)

@@ -1,0 +1,113 @@
+"""Brings the cluster in line with the database. With nothing to change, it only reads."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from uuid import UUID
+
+from terrace.cluster import inventory
+from terrace.cluster.client import SECRETS, TERRAFORMS, ClusterError
+from terrace.cluster.delivery import deliver, delivery_fingerprint
+from terrace.cluster.executor import remove_jobs
+from terrace.cluster.manifests import TENANT_LABEL
+from terrace.cluster.models import Placed
+from terrace.cluster.namespaces import prepare_run_namespace
+from terrace.cluster.projection import project_tenant, project_workspace, workspace_fingerprint
+from terrace.core.nudges import Task, nudge
+from terrace.outputs.models import OutputSet
+from terrace.tenants.models import Tenant
+from terrace.workspaces.models import Workspace
+
+
+def reconcile_tenant(tenant_id: UUID | str) -> None:
+    tenant = Tenant.objects.filter(pk=tenant_id).first()
+    if tenant is None:
+        for row in Placed.objects.filter(tenant_id=tenant_id):
+            _withdraw(row)
+        return
+    problems = []
+    for name in tenant.spec.run_namespaces:
+        try:
+            prepare_run_namespace(name, tenant.id)
+        except ClusterError as error:
+            problems.append(f"The namespace {name} could not be set up: {error}")
+    if tenant.problem != " ".join(problems):
+        tenant.problem = " ".join(problems)
+        Tenant.objects.filter(pk=tenant.pk).update(problem=tenant.problem)
+    for workspace_id in _out_of_line(tenant):
+        nudge(Task.RECONCILE_WORKSPACE, workspace_id)
+    project_tenant(tenant)
+
+
+def reconcile_workspace(workspace_id: UUID | str) -> None:
+    workspace = Workspace.objects.select_related("tenant").defer("secrets").filter(pk=workspace_id).first()
+    if workspace is None:
+        return
+    try:
+        deliver(workspace)
+    finally:
+        if workspace.deleted_at:
+            for row in Placed.objects.filter(owner_id=workspace.id, kind=TERRAFORMS.name):
+                _withdraw(row)
+        else:
+            if workspace.tenant.problem is None:
+                prepare_run_namespace(workspace.namespace, workspace.tenant_id)
+            workspace.refresh_from_db(fields=["delivery_report"])
+            project_workspace(workspace)
+
+
+def tenants_to_sweep() -> set[UUID]:
+    """Deleted ones too, while the cluster still holds something of theirs."""
+    return {
+        *Tenant.objects.values_list("pk", flat=True),
+        *Placed.objects.values_list("tenant_id", flat=True).distinct(),
+    }
+
+
+def _withdraw(row: Placed) -> None:
+    if row.kind == TERRAFORMS.name:
+        remove_jobs(row.namespace, row.owner_id)
+    inventory.remove(row)
+
+
+def _out_of_line(tenant: Tenant) -> Iterator[UUID]:
+    """The workspaces whose objects differ from the database, found with one list per kind and namespace."""
+    rows = list(Placed.objects.filter(tenant_id=tenant.id, kind__in=[SECRETS.name, TERRAFORMS.name]))
+    versions = _live_versions(tenant, {(row.kind, row.namespace) for row in rows})
+    placed = defaultdict(list)
+    for row in rows:
+        placed[row.owner_id].append(row)
+    outputs = OutputSet.objects.filter(workspace__tenant=tenant, destroyed=False)
+    revisions = dict(outputs.values_list("workspace", "revision"))
+    granted = tenant.spec.granted_namespaces
+
+    for workspace in tenant.workspaces.defer("secrets"):
+        own = placed[workspace.id]
+        if workspace.deleted_at:
+            in_line = all(row.kind == SECRETS.name and row.namespace in granted for row in own)
+        else:
+            wanted = {workspace_fingerprint(workspace)}
+            if workspace.id in revisions:
+                wanted.add(delivery_fingerprint(workspace, revisions[workspace.id]))
+            in_line = (
+                {row.fingerprint for row in own} == wanted
+                and workspace.delivery_report.get("reason") not in ("Pending", "ClusterError")
+                and all(row.namespace in granted and versions.get(row.uid) == row.resource_version for row in own)
+            )
+        if not in_line:
+            yield workspace.id
+
+
+def _live_versions(tenant: Tenant, places: set[tuple[str, str]]) -> dict[str, str]:
+    versions: dict[str, str] = {}
+    for kind, namespace in places:
+        try:
+            found = inventory.KINDS[kind].find(
+                namespace, only_metadata=True, labelSelector=f"{TENANT_LABEL}={tenant.id}"
+            )
+        except ClusterError as error:
+            # One closed namespace must not stall the others. Its workspaces will report the cause.
+            if error.status not in (403, 404):
+                raise
+        else:
+            versions |= {item["metadata"]["uid"]: item["metadata"]["resourceVersion"] for item in found}
+    return versions

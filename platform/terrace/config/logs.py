@@ -1,0 +1,35 @@
+from typing import Any
+
+import structlog
+
+
+def logging_config(level: str, style: str) -> dict[str, Any]:
+    """One format for every library's records: a JSON object a line, or text for a terminal."""
+    renderer = structlog.processors.JSONRenderer() if style == "json" else structlog.dev.ConsoleRenderer(colors=False)
+    formatter = {
+        "()": structlog.stdlib.ProcessorFormatter,
+        "foreign_pre_chain": [
+            structlog.stdlib.add_log_level,
+            structlog.stdlib.add_logger_name,
+            structlog.processors.TimeStamper(fmt="iso"),
+            # Plain tracebacks: the richer renderers print local variables, which hold secrets.
+            structlog.processors.format_exc_info,
+        ],
+        "processor": renderer,
+    }
+    return {
+        "version": 1,
+        "disable_existing_loggers": False,
+        "formatters": {"main": formatter},
+        "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "main"}},
+        "root": {"handlers": ["stderr"], "level": level},
+        "loggers": {
+            "django": {"handlers": [], "level": level},
+            "django.request": {"level": "ERROR"},
+            "celery.app.trace": {"level": "WARNING"},
+            "celery.worker.strategy": {"level": "WARNING"},
+            "celery.worker.request": {"level": "WARNING"},
+            # At DEBUG it prints response bodies, Secrets included.
+            "kubernetes": {"level": "WARNING"},
+        },
+    }

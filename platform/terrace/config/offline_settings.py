@@ -1,0 +1,11 @@
+"""Settings for tools that load the project and reach no service: mypy, makemigrations, generate."""
+
+import os
+import secrets
+
+os.environ.setdefault("TERRACE_SECRET_KEY", secrets.token_urlsafe(48))
+os.environ.setdefault("TERRACE_ENCRYPTION_KEYS", secrets.token_urlsafe(48))
+os.environ.setdefault("TERRACE_DATABASE_URL", "sqlite://:memory:")
+os.environ.setdefault("TERRACE_REDIS_URL", "unix:///dev/null")
+
+from terrace.config.settings import *  # noqa: F403

@@ -1,0 +1,89 @@
+"""What every API view shares: paging, query parameters and the description of a route."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, TypeVar
+
+from django.core.exceptions import ValidationError
+from django.db.models import Model, QuerySet
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from pydantic import BaseModel, create_model
+from rest_framework.pagination import CursorPagination
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from terrace.core.errors import Invalid
+from terrace.core.schema import Reply
+
+Row = TypeVar("Row", bound=Model)
+Handler = TypeVar("Handler", bound=Callable[..., Any])
+
+
+class FieldError(Reply):
+    field: str
+    cause: str
+
+
+class Error(Reply):
+    detail: str
+    errors: list[FieldError]
+
+
+class Pages(CursorPagination):
+    page_size = 100
+    page_size_query_param = "limit"
+    max_page_size = 500
+
+
+def page(request: Request, rows: QuerySet[Row], ordering: str, present: Callable[[Row], Reply]) -> Response:
+    pages = Pages()
+    pages.ordering = ordering
+    try:
+        found = pages.paginate_queryset(rows, request) or []
+    except (ValueError, ValidationError):
+        raise Invalid({"cursor": "is not one that this list gave out"}) from None
+    return Response({"results": [present(row).as_json() for row in found], "next": pages.get_next_link()})
+
+
+def body(request: Request) -> Any:
+    """The parsed body, or an empty object when there is none."""
+    return request.data if request.stream is not None else {}
+
+
+def flag(request: Request, name: str) -> bool:
+    value = request.query_params.get(name, "false").lower()
+    if value not in ("true", "false"):
+        raise Invalid({name: "must be true or false"})
+    return value == "true"
+
+
+def count(value: str, name: str) -> int:
+    if not (value.isascii() and value.isdigit() and len(value) < 19):
+        raise Invalid({name: "must be a whole number, 0 or more"})
+    return int(value)
+
+
+@cache
+def _list_of(item: type[BaseModel]) -> type[BaseModel]:
+    return create_model(f"{item.__name__}List", results=(list[item], ...), next=(str | None, ...))  # type: ignore[valid-type]
+
+
+def route(
+    operation: str,
+    *,
+    takes: Any = None,
+    gives: Any = None,
+    lists: type[BaseModel] | None = None,
+    status: int = 200,
+    media_type: str = "application/json",
+    query: Sequence[OpenApiParameter] = (),
+) -> Callable[[Handler], Handler]:
+    """Describe a handler for the OpenAPI schema."""
+    if lists:
+        gives, query = _list_of(lists), [*query, OpenApiParameter("cursor", str), OpenApiParameter("limit", int)]
+    return extend_schema(
+        operation_id=operation,
+        request=takes,
+        parameters=list(query),
+        responses={(status, media_type): gives, "4XX": Error},
+    )

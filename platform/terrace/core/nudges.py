@@ -1,0 +1,67 @@
+"""Tells other processes that a row changed. The database is the truth, so a lost message only costs time."""
+
+import logging
+from enum import StrEnum
+from functools import cache, partial
+from uuid import UUID
+
+import redis
+from celery import Celery
+from django.conf import settings
+from django.db import transaction
+from kombu.exceptions import KombuError
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+logger = logging.getLogger(__name__)
+
+app = Celery("terrace")
+app.config_from_object("django.conf:settings", namespace="CELERY")
+
+RUN_CHANGES = "terrace:run-changes"
+
+
+class Task(StrEnum):
+    """Tasks go by name, so that a lower layer can nudge a higher one."""
+
+    DISPATCH_RUNS = "runs.dispatch"
+    RECONCILE_RUNNER = "runs.reconcile_runner"
+    SWEEP_RUNS = "runs.sweep"
+    RECONCILE_TENANT = "cluster.reconcile_tenant"
+    RECONCILE_WORKSPACE = "cluster.reconcile_workspace"
+    SWEEP_CLUSTER = "cluster.sweep"
+
+
+def nudge(task: Task, row: UUID | str | None = None, *, expires: float | None = None) -> None:
+    """Enqueue a task once the current transaction commits."""
+    if settings.IN_CLUSTER_MODE or not task.startswith("cluster."):
+        transaction.on_commit(partial(send, task, row, expires=expires))
+
+
+def send(task: Task, row: UUID | str | None = None, *, expires: float | None = None) -> None:
+    try:
+        app.send_task(task.value, args=[] if row is None else [str(row)], expires=expires)
+    except (KombuError, redis.RedisError, OSError) as error:
+        logger.warning("Could not enqueue %s, so it waits for the sweep: %s", task, error)
+
+
+def announce(run_id: UUID) -> None:
+    """Wake the runner and the pages that wait on this run, once the current transaction commits."""
+    transaction.on_commit(partial(_publish, run_id))
+
+
+def _publish(run_id: UUID) -> None:
+    try:
+        redis_client().publish(RUN_CHANGES, str(run_id))
+    except redis.RedisError as error:
+        logger.warning("Could not announce a change of run %s: %s", run_id, error)
+
+
+def redis_url() -> str:
+    """The broker's address as redis-py spells it."""
+    return str(settings.REDIS_URL).replace("redis+socket://", "unix://", 1)
+
+
+@cache
+def redis_client() -> redis.Redis:
+    return redis.Redis.from_url(redis_url(), socket_connect_timeout=1, socket_timeout=2, retry=Retry(NoBackoff(), 1))

@@ -1,0 +1,60 @@
+"""Where runners run. The rest of Terrace knows only this interface."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Protocol
+from uuid import UUID
+
+from django.conf import settings
+from django.utils.module_loading import import_string
+
+
+@dataclass(frozen=True)
+class Launch:
+    """References only: values reach a runner through its claim."""
+
+    runner_id: UUID
+    run_id: UUID
+    workspace_id: UUID
+    tenant_id: UUID
+    namespace: str
+
+
+class Life(Enum):
+    MISSING = auto()
+    STARTING = auto()
+    RUNNING = auto()
+    EXITED = auto()
+
+
+@dataclass(frozen=True)
+class Observation:
+    life: Life
+    reason: str = ""
+
+    @property
+    def gone(self) -> bool:
+        return self.life in (Life.MISSING, Life.EXITED)
+
+
+class ExecutorError(Exception):
+    """The executor could not act or look. Its text is for the run's page; a later try may work."""
+
+
+class Executor(Protocol):
+    def start(self, launch: Launch) -> None:
+        """Start the runner, unless it exists."""
+
+    def observe(self, launch: Launch) -> Observation:
+        """Report a runner as gone only when that is certain: it frees the workspace for another apply."""
+
+    def stop(self, launch: Launch) -> None:
+        """Ask a live runner to end, with time to save its state."""
+
+    def identifies(self, launch: Launch, credential: str) -> bool:
+        """Whether the credential proves that its bearer is this runner."""
+
+
+def executor() -> Executor:
+    instance: Executor = import_string(settings.EXECUTOR)()
+    return instance

@@ -1,0 +1,52 @@
+"""Runner processes on this machine. Each has a folder with its pid, its output, and a lock that it holds for life."""
+
+import fcntl
+import os
+import signal
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class RunnerFolder:
+    path: Path
+
+    @property
+    def lock_file(self) -> Path:
+        return self.path / "lock"
+
+    @property
+    def pid_file(self) -> Path:
+        return self.path / "pid"
+
+    @property
+    def output_file(self) -> Path:
+        return self.path / "output"
+
+    @property
+    def alive(self) -> bool:
+        """Unlike a pid, the lock cannot be mistaken for another process after a reboot."""
+        try:
+            with self.lock_file.open() as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except FileNotFoundError:
+            pass
+        return False
+
+    def terminate(self) -> None:
+        """Only the runner gets the signal: it passes exactly one to the engine."""
+        with suppress(FileNotFoundError, ProcessLookupError, ValueError):
+            if self.alive:
+                os.kill(int(self.pid_file.read_text()), signal.SIGTERM)
+
+    def kill(self) -> None:
+        with suppress(FileNotFoundError, ProcessLookupError, ValueError):
+            if self.alive:
+                os.killpg(int(self.pid_file.read_text()), signal.SIGKILL)
+
+
+def live_runners(data_dir: Path) -> list[RunnerFolder]:
+    return [folder for folder in map(RunnerFolder, (data_dir / "runners").glob("*")) if folder.alive]

@@ -1,0 +1,42 @@
+"""Lets an open run page wait for its run to change."""
+
+from functools import partial
+from uuid import UUID
+
+from django.conf import settings
+from django.contrib.auth import get_user
+from django.contrib.sessions.backends.db import SessionStore
+from django.http import HttpRequest
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from terrace.accounts.authentication import user_of
+from terrace.accounts.models import User
+from terrace.core.api import count
+from terrace.core.threads import in_thread
+from terrace.gateway.changes import wait_for_change
+from terrace.runs.models import Run
+
+
+def signed_in_user(session_key: str | None) -> User:
+    request = HttpRequest()
+    request.session = SessionStore(session_key)
+    request.user = get_user(request)
+    return user_of(request)
+
+
+def position(user: User, run_id: UUID) -> dict[str, int]:
+    run = Run.objects.find(user, run_id)
+    return {"revision": run.revision, "logSize": run.log_size}
+
+
+async def wait(request: Request) -> Response:
+    user = await in_thread(signed_in_user, request.cookies.get(settings.SESSION_COOKIE_NAME))
+    run_id = request.path_params["run"]
+    known = {name: count(request.query_params.get(name, "0"), name) for name in ("revision", "logSize")}
+    latest = await wait_for_change(run_id, partial(position, user, run_id), known)
+    return JSONResponse(latest, headers={"Cache-Control": "no-store"})
+
+
+routes = [Route("/runs/{run:uuid}/wait", wait)]

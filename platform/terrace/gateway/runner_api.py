@@ -1,0 +1,114 @@
+"""The runner protocol, which docs/runner.md describes. Each handler authenticates before it reads a body."""
+
+from functools import partial
+
+from pydantic import Field
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response, StreamingResponse
+from starlette.routing import Route
+
+from terrace.blobs.models import Blob
+from terrace.core.api import count
+from terrace.core.http import parse_json
+from terrace.core.schema import Schema
+from terrace.core.threads import in_thread
+from terrace.gateway.bodies import read_body, spooled
+from terrace.gateway.changes import wait_for_change
+from terrace.runs import claims, logs, reports
+from terrace.runs.models import Runner
+from terrace.runs.plans import PlanReport
+
+
+class Claim(Schema):
+    nonce: str = Field(min_length=32, max_length=200)
+
+
+def bearer(request: Request) -> str:
+    return request.headers.get("authorization", "").removeprefix("Bearer ")
+
+
+async def caller(request: Request) -> Runner:
+    return await in_thread(claims.authenticate, request.path_params["runner"], bearer(request))
+
+
+def download(blob: Blob) -> Response:
+    headers = {"Content-Length": str(blob.size), "X-Sha256": blob.sha256}
+    return StreamingResponse(blob.stream(), media_type="application/octet-stream", headers=headers)
+
+
+async def claim(request: Request) -> Response:
+    runner = await in_thread(claims.identify, request.path_params["runner"], bearer(request))
+    nonce = Claim.parse(parse_json(await read_body(request))).nonce
+    return JSONResponse(await in_thread(claims.claim, runner, nonce))
+
+
+async def wait(request: Request) -> Response:
+    runner = await caller(request)
+    known = request.query_params.get("known", "")
+    return JSONResponse({"directive": await wait_for_change(runner.run_id, partial(reports.directive, runner), known)})
+
+
+async def append_log(request: Request) -> Response:
+    runner = await caller(request)
+    offset = count(request.query_params.get("offset", ""), "offset")
+    await in_thread(logs.append_log, runner, offset, await read_body(request))
+    return JSONResponse({})
+
+
+async def get_state(request: Request) -> Response:
+    return download(await in_thread(reports.planned_state, await caller(request)))
+
+
+async def put_state(request: Request) -> Response:
+    runner = await caller(request)
+    await in_thread(reports.check_applier, runner)
+    async with spooled(request, "The state's", "MAX_STATE_BYTES") as file:
+        await in_thread(reports.store_state, runner, file)
+    return JSONResponse({})
+
+
+async def get_bundle(request: Request) -> Response:
+    return download(await in_thread(reports.bundle, await caller(request)))
+
+
+async def put_bundle(request: Request) -> Response:
+    runner = await caller(request)
+    await in_thread(reports.check_planning, runner)
+    async with spooled(request, "The plan bundle's", "MAX_BUNDLE_BYTES") as file:
+        await in_thread(reports.store_bundle, runner, file)
+    return JSONResponse({})
+
+
+async def post_plan(request: Request) -> Response:
+    runner = await caller(request)
+    data = await read_body(request, "The plan's", "MAX_STATE_BYTES")
+    await in_thread(lambda: reports.record_plan(runner, PlanReport.parse(parse_json(data))))
+    return JSONResponse({"directive": await in_thread(reports.directive, runner)})
+
+
+async def begin_apply(request: Request) -> Response:
+    await in_thread(reports.begin_apply, await caller(request))
+    return JSONResponse({})
+
+
+async def finish(request: Request) -> Response:
+    runner = await caller(request)
+    await in_thread(reports.finish, runner, reports.Finish.parse(parse_json(await read_body(request))))
+    return JSONResponse({})
+
+
+routes = [
+    Route(f"/runner/v1/{{runner:uuid}}/{name}", handler, methods=[method])
+    for method, name, handler in [
+        ("POST", "claim", claim),
+        ("GET", "directive", wait),
+        ("POST", "log", append_log),
+        ("GET", "state", get_state),
+        ("PUT", "state", put_state),
+        ("GET", "bundle", get_bundle),
+        ("PUT", "bundle", put_bundle),
+        ("POST", "plan", post_plan),
+        ("POST", "apply", begin_apply),
+        ("POST", "finish", finish),
+    ]
+]

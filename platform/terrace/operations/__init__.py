@@ -1,0 +1,1 @@
+"""The management commands: the controller process, set-up, and generated files."""

@@ -1,0 +1,30 @@
+import itertools
+import signal
+import sys
+import time
+from typing import Any
+
+from django.conf import settings
+from django.core.management.base import BaseCommand, CommandError
+
+from terrace.cluster.watch import start_watches
+from terrace.core.nudges import Task, send
+
+# Runs are swept more often: it is cheap, and people wait for them.
+RUN_SWEEPS_PER_CLUSTER_SWEEP = 3
+
+
+class Command(BaseCommand):
+    help = "Turn Kubernetes watch events and the clock into tasks. A second copy is harmless."
+    requires_system_checks = []
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+        watches = start_watches() if settings.IN_CLUSTER_MODE else []
+        for tick in itertools.count():
+            if not all(watch.is_alive() for watch in watches):
+                raise CommandError("A watch died.")
+            send(Task.SWEEP_RUNS, expires=settings.SWEEP_SECONDS)
+            if settings.IN_CLUSTER_MODE and tick % RUN_SWEEPS_PER_CLUSTER_SWEEP == 0:
+                send(Task.SWEEP_CLUSTER, expires=settings.SWEEP_SECONDS)
+            time.sleep(settings.SWEEP_SECONDS / RUN_SWEEPS_PER_CLUSTER_SWEEP)

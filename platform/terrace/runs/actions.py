@@ -1,0 +1,128 @@
+"""What people do to runs."""
+
+from django.db import transaction
+from django.db.models import Max
+
+from terrace.accounts.models import User
+from terrace.core.errors import Conflict, Invalid
+from terrace.core.nudges import Task, nudge
+from terrace.runs.lifecycle import approvals_missing, move, save, why_stale
+from terrace.runs.models import Approval, Run, Status
+from terrace.runs.schemas import Approve, NewRun
+from terrace.tenants.models import Role
+from terrace.variables.values import check_limits
+from terrace.workspaces.models import Workspace
+
+
+@transaction.atomic
+def queue_run(workspace: Workspace, new: NewRun, *, acting_user: User, trigger: str = "manual") -> Run:
+    """Supersedes earlier runs that are not yet approved, and waits behind one that is."""
+    workspace.tenant.require(acting_user, Role.EDITOR, "queue runs")
+    check_limits(new.variables, "variables")
+    if new.destroy and new.replace:
+        raise Invalid({"replace": "cannot be combined with destroy"})
+    workspace = Workspace.objects.lock_live(workspace.pk)
+    number = (workspace.runs.aggregate(last=Max("number"))["last"] or 0) + 1
+    if not new.plan_only:
+        for earlier in workspace.runs.unfinished().filter(plan_only=False).exclude(status=Status.APPLYING):
+            move(earlier, Status.SUPERSEDED, f"Run {number} took its place.", acting_user=acting_user)
+    run = Run(
+        workspace=workspace,
+        number=number,
+        message=new.message,
+        trigger=trigger,
+        actor=acting_user.username,
+        plan_only=new.plan_only,
+        destroy=new.destroy,
+        targets=new.targets,
+        replace=new.replace,
+        inputs=workspace.inputs(new.variables),
+        inputs_revision=workspace.inputs_revision,
+    )
+    save(run, "Waiting for its turn.")
+    workspace.tenant.audit(
+        acting_user,
+        "run.queue",
+        workspace.name,
+        run=str(run.id),
+        planOnly=run.plan_only,
+        destroy=run.destroy,
+        variables=[variable.key for variable in new.variables],
+    )
+    nudge(Task.DISPATCH_RUNS, workspace.tenant_id)
+    return run
+
+
+@transaction.atomic
+def approve(run: Run, approval: Approve, *, acting_user: User) -> Run:
+    run.workspace.tenant.require(acting_user, Role.APPROVER, "approve plans")
+    run = _lock_waiting(run, "approved")
+    if approval.plan_digest != run.plan_digest:
+        raise Conflict("That is not this run's plan. Read the plan again.", {"planDigest": "does not match"})
+    if stale := why_stale(run):
+        raise Conflict(f"The plan is stale. {stale}")
+    _, is_new = Approval.objects.get_or_create(run=run, user=acting_user, defaults={"comment": approval.comment})
+    missing = approvals_missing(run)
+    if missing and not is_new:
+        raise Conflict(f"You have approved this plan already. It needs {missing} more from other people.")
+    run.workspace.tenant.audit(
+        acting_user, "run.approve", run.workspace.name, run=str(run.id), planDigest=run.plan_digest
+    )
+    if missing:
+        save(run, f"Waiting for {missing} more approval{'s' * (missing > 1)}.")
+    else:
+        move(run, Status.APPLYING, f"Approved by {acting_user.username}.")
+    return run
+
+
+@transaction.atomic
+def reject(run: Run, comment: str, *, acting_user: User) -> Run:
+    run.workspace.tenant.require(acting_user, Role.APPROVER, "reject plans")
+    run = _lock_waiting(run, "rejected")
+    move(run, Status.REJECTED, _by("Rejected", acting_user, comment), acting_user=acting_user)
+    return run
+
+
+@transaction.atomic
+def cancel(run: Run, comment: str, *, acting_user: User) -> Run:
+    """Ends the run at once, unless the engine is applying: then it gets one signal, and its runner ends the run."""
+    run.workspace.tenant.require(acting_user, Role.EDITOR, "cancel runs")
+    run = Run.objects.lock(run.pk)
+    if run.is_final:
+        raise _too_late(run, "canceled")
+    if run.canceled_by:
+        return run
+    run.canceled_by = acting_user.username
+    if run.is_spent:
+        run.workspace.tenant.audit(acting_user, "run.cancel", run.workspace.name, run=str(run.id), comment=comment)
+        save(run, f"{acting_user.username} canceled the apply. The engine is stopping and saving its state.")
+    else:
+        move(run, Status.CANCELED, _by("Canceled", acting_user, comment), acting_user=acting_user)
+    return run
+
+
+@transaction.atomic
+def acknowledge(run: Run, comment: str, *, acting_user: User) -> Run:
+    run.workspace.tenant.require(acting_user, Role.APPROVER, "acknowledge an interrupted run")
+    run = Run.objects.lock(run.pk)
+    if not run.needs_acknowledgement:
+        raise Conflict("Only an interrupted run can be acknowledged, and only once.")
+    run.acknowledged_by = acting_user.username
+    run.workspace.tenant.audit(acting_user, "run.acknowledge", run.workspace.name, run=str(run.id), comment=comment)
+    save(run)
+    return run
+
+
+def _lock_waiting(run: Run, verb: str) -> Run:
+    run = Run.objects.lock(run.pk)
+    if run.status != Status.NEEDS_APPROVAL:
+        raise _too_late(run, verb)
+    return run
+
+
+def _too_late(run: Run, verb: str) -> Conflict:
+    return Conflict(f"The run cannot be {verb}: its status is {run.status}. {run.status_message}")
+
+
+def _by(verb: str, user: User, comment: str) -> str:
+    return f"{verb} by {user.username}: {comment}" if comment else f"{verb} by {user.username}."

@@ -1,0 +1,73 @@
+"""How a runner proves who it is, gets its work, and is recognised afterwards."""
+
+import secrets
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+from django.conf import settings
+from django.db import transaction
+from django.utils import timezone
+
+from terrace.accounts.models import hash_token
+from terrace.core.errors import Conflict, Unauthenticated
+from terrace.executors.base import executor
+from terrace.runs.lifecycle import save
+from terrace.runs.models import Phase, Runner
+from terrace.runs.supervision import phase_seconds
+from terrace.state.models import current_state
+
+# An ended runner can still hand in a state file, to be set aside, for this long.
+LATE_UPLOADS = timedelta(days=7)
+
+
+def identify(runner_id: UUID, credential: str) -> Runner:
+    runner = Runner.objects.select_related("run__workspace").defer("run__inputs").filter(pk=runner_id).first()
+    if runner is None or not credential or not executor().identifies(runner.launch, credential):
+        raise Unauthenticated("The credential does not belong to that runner.")
+    return runner
+
+
+def authenticate(runner_id: UUID, token: str) -> Runner:
+    runner = Runner.objects.filter(pk=runner_id, token_hash=hash_token(token)).first()
+    if runner is None or (runner.ended_at and timezone.now() - runner.ended_at > LATE_UPLOADS):
+        raise Unauthenticated("The token does not belong to that runner.")
+    return runner
+
+
+@transaction.atomic
+def claim(runner: Runner, nonce: str) -> dict[str, Any]:
+    """Hand the work to the first process that asks. Only that process knows the nonce, so only it can ask again."""
+    runner = Runner.lock(runner.run_id, runner.pk)
+    run = runner.run
+    if runner.ended_at:
+        raise Conflict(f"This runner is no longer needed: the run's status is {run.status}.")
+    if runner.claimed_at and runner.nonce_hash != hash_token(nonce):
+        raise Conflict("Another process has claimed this work.")
+    token = secrets.token_urlsafe(32)
+    runner.nonce_hash, runner.token_hash = hash_token(nonce), hash_token(token)
+    if not runner.claimed_at:
+        runner.claimed_at = timezone.now()
+        if runner.phase == Phase.PLAN:
+            run.planned_state = current_state(run.workspace)
+        save(run, "Planning." if runner.phase == Phase.PLAN else "Restoring the plan in a second runner.")
+    runner.save()
+    return {
+        "token": token,
+        "phase": runner.phase,
+        **run.inputs,
+        "redact": run.planned_state.secrets if run.planned_state else [],
+        "hasState": run.planned_state is not None,
+        "planOnly": run.plan_only,
+        "destroy": run.destroy,
+        "targets": run.targets,
+        "replace": run.replace,
+        "planSha256": run.plan_sha256,
+        "engineVersion": run.engine_version,
+        "allowLocalSources": settings.ALLOW_LOCAL_SOURCES,
+        "holdSeconds": run.workspace.spec.runner.hold_seconds,
+        "phaseSeconds": phase_seconds(run),
+        "maxLogBytes": max(settings.MAX_LOG_BYTES - run.log_size, 0),
+        "maxBundleBytes": settings.MAX_BUNDLE_BYTES,
+        "maxStateBytes": settings.MAX_STATE_BYTES,
+    }

@@ -1,0 +1,53 @@
+"""What the end of a runner means for its run."""
+
+from enum import StrEnum
+
+from django.utils import timezone
+
+from terrace.core.nudges import Task, announce, nudge
+from terrace.outputs.actions import record_outputs
+from terrace.runs.lifecycle import move
+from terrace.runs.models import Phase, Run, Runner, Status
+
+
+class Outcome(StrEnum):
+    APPLIED = "applied"
+    FAILED = "failed"
+    # It did as it was told, or had waited long enough for a decision.
+    STOPPED = "stopped"
+    # It or its engine died, or was evicted.
+    INTERRUPTED = "interrupted"
+
+
+def end_runner(runner: Runner, outcome: Outcome, message: str) -> None:
+    """Call with the workspace's lock held. Only the first ending counts."""
+    if runner.ended_at:
+        return
+    runner.ended_at = timezone.now()
+    runner.save(update_fields=["ended_at"])
+    run = runner.run
+    if run.applier_id == runner.id:
+        _end_apply(run, outcome, message)
+    elif run.status == Status.PLANNING:
+        move(run, Status.FAILED, message)
+    elif runner.phase == Phase.APPLY:
+        move(run, Status.FAILED, f"Nothing was applied. {message}")
+    else:
+        # The plan is stored, so a second runner can apply it.
+        announce(run.id)
+        nudge(Task.DISPATCH_RUNS, run.workspace.tenant_id)
+
+
+def _end_apply(run: Run, outcome: Outcome, message: str) -> None:
+    if outcome == Outcome.APPLIED:
+        record_outputs(run.workspace, destroyed=run.destroy, secrets=run.secret_values)
+        counts = "{add} added, {change} changed, {destroy} destroyed".format_map(run.summary or {})
+        move(run, Status.APPLIED, f"Applied: {counts}.")
+    elif outcome == Outcome.INTERRUPTED:
+        move(run, Status.INTERRUPTED, f"{message} Compare the log with the state: resources may be missing from it.")
+    elif outcome == Outcome.STOPPED and run.canceled_by:
+        move(
+            run, Status.CANCELED, f"Canceled by {run.canceled_by} during the apply. What had finished is in the state."
+        )
+    else:
+        move(run, Status.FAILED, message)

@@ -1,0 +1,108 @@
+"""The only place where a run's status changes. Callers hold the workspace's lock."""
+
+from typing import Any
+
+from django.utils import timezone
+
+from terrace.accounts.models import User
+from terrace.core.conditions import timestamp
+from terrace.core.nudges import Task, announce, nudge
+from terrace.runs.models import HOLDS_WORKSPACE, NEXT, Run, Status
+from terrace.state.models import current_state
+from terrace.tenants.models import Role
+from terrace.workspaces.models import RunStatus, Workspace
+
+WORKSPACE_STATUS: dict[str, RunStatus] = {
+    Status.QUEUED: RunStatus.STARTED,
+    Status.PLANNING: RunStatus.RUNNING,
+    Status.APPLYING: RunStatus.RUNNING,
+    Status.NEEDS_APPROVAL: RunStatus.WAITING_FOR_APPROVAL,
+    Status.APPLIED: RunStatus.COMPLETED,
+    Status.NO_CHANGES: RunStatus.COMPLETED,
+}
+
+
+def move(run: Run, status: Status, message: str, *, acting_user: User | None = None) -> None:
+    if status not in NEXT.get(run.status, ()):
+        raise AssertionError(f"A run cannot go from {run.status} to {status}.")
+    run.status, run.status_changed_at = status, timezone.now()
+    if status == Status.PLANNING:
+        run.started_at = run.status_changed_at
+    if run.is_final:
+        _close(run)
+        run.workspace.tenant.audit(acting_user, f"run.{status}", run.workspace.name, run=str(run.id))
+    save(run, message)
+    nudge(Task.DISPATCH_RUNS, run.workspace.tenant_id)
+
+
+def save(run: Run, message: str | None = None) -> None:
+    """Store a change, and tell the workspace's status and everyone who waits."""
+    if message is not None:
+        run.status_message = message
+    run.revision += 1
+    run.save()
+    if not run.plan_only:
+        _report(run.workspace)
+    announce(run.id)
+
+
+def why_stale(run: Run) -> str:
+    """Empty while the plan still describes the workspace."""
+    if run.inputs_revision != run.workspace.inputs_revision:
+        return "The workspace's source or variables changed."
+    state = current_state(run.workspace)
+    if run.planned_state_id != (state.id if state else None):
+        return "The workspace's state changed."
+    return ""
+
+
+def approvals_required(run: Run) -> int:
+    required = run.workspace.tenant.spec.approval.required_for(destructive=run.is_destructive)
+    # A plan that has begun to wait is never applied by a mere change of policy.
+    if run.status == Status.NEEDS_APPROVAL or unacknowledged_interruption(run.workspace):
+        return max(required, 1)
+    return required
+
+
+def approvals_missing(run: Run) -> int:
+    """An approval counts only while its author has the role."""
+    tenant = run.workspace.tenant
+    given = sum(tenant.allows(approval.user, Role.APPROVER) for approval in run.approvals.select_related("user"))
+    return max(approvals_required(run) - given, 0)
+
+
+def unacknowledged_interruption(workspace: Workspace) -> Run | None:
+    return workspace.runs.filter(status=Status.INTERRUPTED, acknowledged_by="").defer("inputs").first()
+
+
+def _close(run: Run) -> None:
+    run.finished_at = run.status_changed_at
+    for runner in run.runners.filter(ended_at=None):
+        runner.ended_at = run.finished_at
+        runner.save(update_fields=["ended_at"])
+        nudge(Task.RECONCILE_RUNNER, runner.id)
+    if not run.is_spent and (bundle := run.bundle):
+        run.bundle = None
+        bundle.delete()
+
+
+def _report(workspace: Workspace) -> None:
+    runs = workspace.runs.filter(plan_only=False).exclude(status=Status.SUPERSEDED).defer("inputs")
+    unfinished = sorted(runs.unfinished(), key=lambda run: (run.status not in HOLDS_WORKSPACE, run.number))
+    latest = [*unfinished[:1], *runs.exclude(finished_at=None).order_by("-finished_at")[:2]]
+    status, report = "", dict[str, Any]()
+    if latest:
+        run = latest[0]
+        status = WORKSPACE_STATUS.get(run.status, RunStatus.FAILED)
+        report = {
+            "currentRunId": str(run.id),
+            "previousRunId": str(latest[1].id) if len(latest) > 1 else "",
+            "message": run.status_message,
+            "startTime": timestamp(run.started_at),
+            "completionTime": timestamp(run.finished_at),
+            **({"summary": run.summary} if run.summary else {}),
+        }
+    if (status, report) != (workspace.run_status, workspace.run_report):
+        workspace.run_status, workspace.run_report = status, report
+        workspace.save(update_fields=["run_status", "run_report"])
+        nudge(Task.RECONCILE_WORKSPACE, workspace.id)

@@ -1,0 +1,49 @@
+from collections.abc import AsyncIterator
+from uuid import UUID
+
+from django.conf import settings
+from django.db import transaction
+
+from terrace.core.errors import Conflict, TooLarge
+from terrace.core.nudges import announce
+from terrace.core.threads import in_thread
+from terrace.runs.models import LogChunk, Runner
+
+CHUNKS_PER_READ = 32
+# Runners drop the middle of a long log themselves. This leaves room for a second runner's head and tail.
+OVERRUN_BYTES = 4 * 1024 * 1024
+
+
+@transaction.atomic
+def append_log(runner: Runner, offset: int, data: bytes) -> None:
+    """`offset` counts this runner's own bytes, which makes a repeated upload harmless."""
+    runner = Runner.lock(runner.run_id, runner.pk)
+    run = runner.run
+    if offset > runner.log_size:
+        raise Conflict(f"The log continues at {runner.log_size}, not at {offset}.")
+    data = data[runner.log_size - offset :]
+    if not data:
+        return
+    if run.log_size + len(data) > settings.MAX_LOG_BYTES + OVERRUN_BYTES:
+        raise TooLarge("The log's size in bytes", settings.MAX_LOG_BYTES, "MAX_LOG_BYTES")
+    runner.log_size += len(data)
+    run.log_size += len(data)
+    LogChunk.objects.create(run=run, end=run.log_size, data=data)
+    runner.save(update_fields=["log_size"])
+    run.save(update_fields=["log_size"])
+    announce(run.id)
+
+
+def read_log(run_id: UUID, start: int, end: int) -> bytes:
+    """The first part of the range. Call again from where it stops."""
+    chunks = list(LogChunk.objects.filter(run=run_id, end__gt=start).order_by("end")[:CHUNKS_PER_READ])
+    if not chunks:
+        return b""
+    first_offset = chunks[0].end - len(chunks[0].data)
+    return b"".join(chunk.data for chunk in chunks)[start - first_offset : end - first_offset]
+
+
+async def stream_log(run_id: UUID, start: int, end: int) -> AsyncIterator[bytes]:
+    while start < end and (data := await in_thread(read_log, run_id, start, end)):
+        yield data
+        start += len(data)

@@ -1,0 +1,207 @@
+import uuid
+from typing import Self
+
+from django.db import models
+from django.db.models import Q
+
+from terrace.accounts.models import User
+from terrace.blobs.models import Blob
+from terrace.core.errors import NotFound
+from terrace.core.fields import SealedBytesField, SealedJSONField
+from terrace.executors.base import Launch
+from terrace.state.models import StateVersion
+from terrace.tenants.models import Tenant
+from terrace.workspaces.models import Workspace
+
+
+class Status(models.TextChoices):
+    QUEUED = "queued", "Queued"
+    PLANNING = "planning", "Planning"
+    NEEDS_APPROVAL = "needs_approval", "Needs approval"
+    APPLYING = "applying", "Applying"
+    APPLIED = "applied", "Applied"
+    NO_CHANGES = "no_changes", "No changes"
+    PLANNED = "planned", "Planned"
+    REJECTED = "rejected", "Rejected"
+    SUPERSEDED = "superseded", "Superseded"
+    CANCELED = "canceled", "Canceled"
+    FAILED = "failed", "Failed"
+    INTERRUPTED = "interrupted", "Interrupted"
+
+
+_STOPPED = {Status.SUPERSEDED, Status.CANCELED, Status.FAILED}
+# A status that is no key here is final.
+NEXT: dict[str, set[Status]] = {
+    Status.QUEUED: {Status.PLANNING, *_STOPPED},
+    Status.PLANNING: {Status.NEEDS_APPROVAL, Status.APPLYING, Status.NO_CHANGES, Status.PLANNED, *_STOPPED},
+    Status.NEEDS_APPROVAL: {Status.APPLYING, Status.REJECTED, *_STOPPED},
+    Status.APPLYING: {Status.APPLIED, Status.INTERRUPTED, *_STOPPED},
+}
+HOLDS_WORKSPACE = [Status.PLANNING, Status.NEEDS_APPROVAL, Status.APPLYING]
+
+
+class RunQuerySet(models.QuerySet["Run"]):
+    def visible_to(self, user: User) -> Self:
+        runs = self.filter(workspace__deleted_at=None, workspace__tenant__in=Tenant.objects.visible_to(user))
+        return runs.select_related("workspace__tenant").defer("inputs", "workspace__secrets")
+
+    def find(self, user: User, pk: uuid.UUID) -> "Run":
+        if run := self.visible_to(user).filter(pk=pk).first():
+            return run
+        raise NotFound(f"There is no run {pk}.")
+
+    def unfinished(self) -> Self:
+        return self.filter(finished_at=None)
+
+    def lock(self, pk: uuid.UUID) -> "Run":
+        """Take the workspace's lock, then read the run afresh."""
+        workspace_id = self.filter(pk=pk).values_list("workspace_id", flat=True).first()
+        if workspace_id is None:
+            raise NotFound(f"There is no run {pk}.")
+        workspace = Workspace.objects.lock(workspace_id)
+        return workspace.runs.defer("inputs").get(pk=pk)
+
+
+class Run(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="runs")
+    number = models.IntegerField()
+    status = models.CharField(max_length=32, choices=Status, default=Status.QUEUED)
+    status_message = models.TextField(blank=True)
+    # Rises with each change, so that a page can wait for the next.
+    revision = models.IntegerField(default=0)
+
+    message = models.TextField(blank=True)
+    trigger = models.CharField(max_length=32)
+    actor = models.CharField(max_length=150)
+    plan_only = models.BooleanField(default=False)
+    destroy = models.BooleanField(default=False)
+    targets = models.JSONField(default=list)
+    replace = models.JSONField(default=list)
+    # The source and variables, frozen when the run was queued.
+    inputs = SealedJSONField()
+    inputs_revision = models.IntegerField()
+
+    commit = models.CharField(max_length=64, blank=True)
+    engine_version = models.CharField(max_length=64, blank=True)
+    planned_state = models.ForeignKey(StateVersion, models.SET_NULL, null=True, related_name="+")
+    plan_sha256 = models.CharField(max_length=64, blank=True)
+    plan_digest = models.CharField(max_length=71, blank=True)
+    summary = models.JSONField(null=True)
+    changes = models.OneToOneField(Blob, models.SET_NULL, null=True, related_name="+")
+    bundle = models.OneToOneField(Blob, models.SET_NULL, null=True, related_name="+")
+    log_size = models.BigIntegerField(default=0)
+
+    # The one runner that may apply this plan. Setting it spends the plan.
+    applier_id = models.UUIDField(null=True)
+    canceled_by = models.CharField(max_length=150, blank=True)
+    acknowledged_by = models.CharField(max_length=150, blank=True)
+
+    created_at = models.DateTimeField(auto_now_add=True)
+    started_at = models.DateTimeField(null=True)
+    status_changed_at = models.DateTimeField(auto_now_add=True)
+    finished_at = models.DateTimeField(null=True)
+
+    objects = RunQuerySet.as_manager()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["workspace", "number"], name="one_run_per_number"),
+            models.UniqueConstraint(
+                fields=["workspace"],
+                condition=Q(status__in=HOLDS_WORKSPACE, plan_only=False),
+                name="one_run_changes_a_workspace",
+            ),
+        ]
+        indexes = [
+            models.Index(fields=["status"], condition=Q(finished_at=None), name="unfinished_runs"),
+            models.Index(fields=["-created_at"], name="newest_runs"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.workspace.name} run {self.number}"
+
+    @property
+    def is_final(self) -> bool:
+        return self.status not in NEXT
+
+    @property
+    def is_spent(self) -> bool:
+        return self.applier_id is not None
+
+    @property
+    def is_destructive(self) -> bool:
+        return bool(self.summary and self.summary["destroy"])
+
+    @property
+    def can_be_canceled(self) -> bool:
+        return not self.is_final and not self.canceled_by
+
+    @property
+    def needs_acknowledgement(self) -> bool:
+        return self.status == Status.INTERRUPTED and not self.acknowledged_by
+
+    @property
+    def secret_values(self) -> list[str]:
+        return [variable["value"] for variable in self.inputs["variables"] if variable["sensitive"]]
+
+
+class Approval(models.Model):
+    run = models.ForeignKey(Run, models.CASCADE, related_name="approvals")
+    user = models.ForeignKey(User, models.PROTECT, related_name="+")
+    comment = models.TextField(blank=True)
+    at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        ordering = ["at"]
+        constraints = [models.UniqueConstraint(fields=["run", "user"], name="one_approval_per_person")]
+
+
+class Phase(models.TextChoices):
+    PLAN = "plan"
+    APPLY = "apply"
+
+
+class Runner(models.Model):
+    """One pod or process. The first plans and may go on to apply; a second applies from the bundle."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    run = models.ForeignKey(Run, models.CASCADE, related_name="runners")
+    phase = models.CharField(max_length=8, choices=Phase)
+    # The claim's nonce lets the same runner repeat a claim whose answer was lost.
+    nonce_hash = models.CharField(max_length=64, blank=True)
+    token_hash = models.CharField(max_length=64, blank=True, db_index=True)
+    log_size = models.BigIntegerField(default=0)
+    asked_to_leave = models.BooleanField(default=False)
+    created_at = models.DateTimeField(auto_now_add=True)
+    claimed_at = models.DateTimeField(null=True)
+    # From here on it has no say in the run, though its process may still be alive.
+    ended_at = models.DateTimeField(null=True)
+    # Its process is known to be over.
+    gone = models.BooleanField(default=False)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["run", "phase"], name="one_runner_per_phase"),
+            models.UniqueConstraint(fields=["run"], condition=Q(ended_at=None), name="one_live_runner_per_run"),
+        ]
+        indexes = [models.Index(fields=["created_at"], condition=Q(gone=False), name="runners_to_watch")]
+
+    @property
+    def launch(self) -> Launch:
+        workspace = self.run.workspace
+        return Launch(self.id, self.run_id, workspace.id, workspace.tenant_id, workspace.namespace)
+
+    @classmethod
+    def lock(cls, run_id: uuid.UUID, pk: uuid.UUID) -> "Runner":
+        return Run.objects.lock(run_id).runners.get(pk=pk)
+
+
+class LogChunk(models.Model):
+    run = models.ForeignKey(Run, models.CASCADE, related_name="log_chunks", db_index=False)
+    # The offset in the run's log just past this chunk.
+    end = models.BigIntegerField()
+    data = SealedBytesField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["run", "end"], name="one_chunk_per_offset")]

@@ -1,0 +1,173 @@
+"""What a runner may read and report. The run's state decides; every call is safe to repeat."""
+
+import hashlib
+import io
+import json
+from enum import StrEnum
+from typing import IO
+
+from django.conf import settings
+from django.db import transaction
+from pydantic import Field
+
+from terrace.blobs.models import Blob
+from terrace.core.errors import Conflict, Forbidden, NotFound, TooLarge
+from terrace.core.schema import Schema
+from terrace.outputs.actions import record_outputs
+from terrace.runs.endings import Outcome, end_runner
+from terrace.runs.lifecycle import approvals_required, move, save, unacknowledged_interruption, why_stale
+from terrace.runs.models import Phase, Run, Runner, Status
+from terrace.runs.plans import PlanReport
+from terrace.state.actions import save_state
+from terrace.state.models import current_state
+
+
+class Directive(StrEnum):
+    CONTINUE = "continue"
+    APPLY = "apply"
+    STOP = "stop"
+
+
+class Finish(Schema):
+    outcome: Outcome = Field(strict=False)
+    message: str = Field("", max_length=4000)
+    state_sha256: str = ""
+    """Of the state file that the apply left, if it left one."""
+
+
+def directive(runner: Runner) -> Directive:
+    runner = Runner.objects.select_related("run").defer("run__inputs").filter(pk=runner.pk).first() or runner
+    run = runner.run
+    if runner.ended_at or run.canceled_by:
+        return Directive.STOP
+    if run.status == Status.APPLYING:
+        return Directive.APPLY
+    return Directive.STOP if runner.asked_to_leave else Directive.CONTINUE
+
+
+def planned_state(runner: Runner) -> Blob:
+    state = _working(runner).planned_state
+    if state is None:
+        raise NotFound("The workspace has no state yet.")
+    return state.blob
+
+
+def bundle(runner: Runner) -> Blob:
+    blob = _working(runner).bundle
+    if blob is None or runner.phase != Phase.APPLY:
+        raise NotFound("There is no bundle for this runner.")
+    return blob
+
+
+def check_planning(runner: Runner) -> None:
+    if _working(runner).status != Status.PLANNING:
+        raise Conflict("The plan is already recorded.")
+
+
+def check_applier(runner: Runner) -> None:
+    if runner.run.applier_id != runner.id:
+        raise Forbidden("Only the runner that applies an approved plan may write state.")
+
+
+@transaction.atomic
+def store_bundle(runner: Runner, archive: IO[bytes]) -> None:
+    runner = Runner.lock(runner.run_id, runner.pk)
+    check_planning(runner)
+    run = runner.run
+    if run.bundle:
+        run.bundle.delete()
+    run.bundle = Blob.store(archive)
+    run.save(update_fields=["bundle"])
+
+
+@transaction.atomic
+def record_plan(runner: Runner, report: PlanReport) -> None:
+    runner = Runner.lock(runner.run_id, runner.pk)
+    run = runner.run
+    if run.plan_sha256 == report.plan_sha256:
+        return
+    check_planning(runner)
+    if len(report.plan.resources) > settings.MAX_PLAN_CHANGES:
+        raise TooLarge("The number of changes", settings.MAX_PLAN_CHANGES, "MAX_PLAN_CHANGES")
+    run.commit, run.engine_version, run.plan_sha256 = report.commit, report.engine_version, report.plan_sha256
+    run.changes = Blob.store(io.BytesIO(report.plan.model_dump_json(by_alias=True, exclude_defaults=True).encode()))
+    run.summary = report.plan.summary()
+    covered = [run.id, run.plan_sha256, run.commit, run.inputs_revision, run.engine_version, run.planned_state_id]
+    run.plan_digest = "sha256:" + hashlib.sha256(json.dumps(covered, default=str).encode()).hexdigest()
+    _decide(run, has_changes=report.has_changes)
+
+
+def _decide(run: Run, *, has_changes: bool) -> None:
+    if run.plan_only:
+        move(run, Status.PLANNED, "The plan is for reading only." if has_changes else "Nothing would change.")
+    elif stale := why_stale(run):
+        move(run, Status.SUPERSEDED, stale)
+    elif not has_changes:
+        record_outputs(run.workspace, destroyed=run.destroy, secrets=run.secret_values)
+        move(run, Status.NO_CHANGES, "Nothing needs to change.")
+    elif run.bundle_id is None:
+        raise Conflict("Upload the bundle before a plan that has changes.")
+    elif required := approvals_required(run):
+        move(run, Status.NEEDS_APPROVAL, _why_it_waits(run, required))
+    else:
+        move(run, Status.APPLYING, "The tenant applies this plan unattended.")
+
+
+def _why_it_waits(run: Run, required: int) -> str:
+    waiting = f"Waiting for {required} approval{'s' * (required > 1)}"
+    if interrupted := unacknowledged_interruption(run.workspace):
+        return f"{waiting}. Run {interrupted.number} was interrupted, and nobody has acknowledged it."
+    if required > run.workspace.tenant.spec.approval.required:
+        return f"{waiting}, because the plan deletes or replaces resources."
+    return f"{waiting}."
+
+
+def begin_apply(runner: Runner) -> None:
+    """Spend the plan. Whoever gets past this applies it, and nobody else ever does."""
+    with transaction.atomic():
+        runner = Runner.lock(runner.run_id, runner.pk)
+        run = _working(runner)
+        if run.applier_id == runner.id:
+            return
+        if run.status != Status.APPLYING or run.is_spent:
+            raise Conflict(f"The plan may not be applied: the run's status is {run.status}.")
+        stale = why_stale(run)
+        if stale:
+            move(run, Status.SUPERSEDED, stale)
+        else:
+            run.applier_id = runner.id
+            run.workspace.tenant.audit(None, "run.apply", run.workspace.name, run=str(run.id))
+            save(run, "Applying.")
+    if stale:
+        raise Conflict(f"The plan is stale. {stale}")
+
+
+def store_state(runner: Runner, upload: IO[bytes]) -> None:
+    upload.seek(0)
+    data = upload.read()
+    with transaction.atomic():
+        runner = Runner.lock(runner.run_id, runner.pk)
+        check_applier(runner)
+        run = runner.run
+        late = f"it arrived after run {run.number} had ended" if runner.ended_at else ""
+        version = save_state(
+            run.workspace, data, run_id=run.id, author=run.actor, secrets=run.secret_values, set_aside=late
+        )
+    if version.set_aside:
+        raise Conflict(f"The state was set aside as version {version.number}, because {version.set_aside}.")
+
+
+@transaction.atomic
+def finish(runner: Runner, report: Finish) -> None:
+    runner = Runner.lock(runner.run_id, runner.pk)
+    outcome, message = report.outcome, report.message
+    state = current_state(runner.run.workspace)
+    if report.state_sha256 and report.state_sha256 != (state and state.blob.sha256):
+        outcome, message = Outcome.INTERRUPTED, f"The state that the apply left is not the current one. {message}"
+    end_runner(runner, outcome, message.strip() or "The runner stopped.")
+
+
+def _working(runner: Runner) -> Run:
+    if runner.ended_at:
+        raise Conflict(f"This runner's part is over: the run's status is {runner.run.status}.")
+    return runner.run

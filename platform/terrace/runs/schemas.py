@@ -1,0 +1,78 @@
+from datetime import datetime
+from typing import Annotated
+from uuid import UUID
+
+from pydantic import Field
+
+from terrace.core.names import Rule
+from terrace.core.schema import Reply, Schema
+from terrace.runs.models import Status
+from terrace.variables.specs import Variable
+from terrace.workspaces.status import Summary
+
+Address = Annotated[str, Rule(r"[^-\s][^\n]*", 1000, "characters on one line, as in aws_instance.web[0]")]
+
+
+class NewRun(Schema):
+    message: str = Field("", max_length=2000)
+    plan_only: bool = False
+    """Never applies, and runs beside other runs."""
+    destroy: bool = False
+    targets: list[Address] = Field([], max_length=500)
+    """Limit the plan to these addresses."""
+    replace: list[Address] = Field([], max_length=500)
+    """Replace the resources at these addresses."""
+    variables: list[Variable] = []
+    """For this run only. They beat the workspace's."""
+
+
+class Approve(Schema):
+    plan_digest: str = Field(max_length=200)
+    """The digest of the plan that you read."""
+    comment: str = Field("", max_length=2000)
+
+
+class Reason(Schema):
+    comment: str = Field("", max_length=2000)
+
+
+class Trigger(Reply):
+    kind: str
+    """`manual`, or `change` for a run that an edit of the workspace queued."""
+    actor: str
+    commit: str
+
+
+class ApprovalInfo(Reply):
+    user: str
+    at: datetime
+    comment: str
+
+
+class RunInfo(Reply):
+    id: UUID
+    tenant: str
+    workspace: str
+    number: int
+    url: str
+    status: Status
+    message: str
+    """The cause for a run that failed or was interrupted; otherwise `note`, or `statusMessage` if there is none."""
+    note: str
+    """The `message` that the run was queued with."""
+    status_message: str
+    """Why the run is in this status."""
+    plan_only: bool
+    destroy: bool
+    targets: list[str]
+    replace: list[str]
+    trigger: Trigger
+    engine_version: str
+    plan_digest: str | None
+    summary: Summary | None
+    approvals: list[ApprovalInfo]
+    acknowledged_by: str
+    log_size: int
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None

@@ -1,0 +1,105 @@
+"""Starts runners, notices their death and bounds their time. Every step can be repeated."""
+
+from datetime import datetime, timedelta
+from uuid import UUID
+
+from django.conf import settings
+from django.db import transaction
+from django.utils import timezone
+
+from terrace.core.schema import storable
+from terrace.executors.base import ExecutorError, Life, Observation, executor
+from terrace.runs.endings import Outcome, end_runner
+from terrace.runs.lifecycle import save
+from terrace.runs.models import Phase, Run, Runner, Status
+
+# How long a waiting runner has to take up an approval before a second one is started.
+HAND_OVER_SECONDS = 30
+# How long an ended runner has to send its last lines and exit by itself.
+EXIT_SECONDS = 30
+# Runners keep their own time limit. This much later the server steps in.
+OVERTIME_SECONDS = 600
+
+
+def phase_seconds(run: Run) -> int:
+    limit: int = settings.MAX_PHASE_SECONDS
+    return min(run.workspace.spec.runner.timeout_seconds or limit, limit)
+
+
+def reconcile_runner(runner_id: UUID | str) -> None:
+    runners = Runner.objects.select_related("run__workspace").defer("run__inputs")
+    runner = runners.filter(pk=runner_id, gone=False).first()
+    if runner is None:
+        return
+    # The row is read before the look: a runner that had claimed by then cannot be missing for want of a start.
+    try:
+        seen = executor().observe(runner.launch)
+        if runner.ended_at:
+            _see_off(runner, seen)
+        elif runner.claimed_at:
+            _watch(runner, seen)
+        else:
+            _bring_up(runner, seen)
+    except ExecutorError as error:
+        if runner.claimed_at or runner.ended_at:
+            raise
+        _still_starting(runner, str(error))
+
+
+def _bring_up(runner: Runner, seen: Observation) -> None:
+    if seen.life == Life.EXITED:
+        _end(runner, Outcome.INTERRUPTED, f"The runner ended before it began work: {seen.reason}")
+    elif seen.life == Life.MISSING and not _older(runner.created_at, settings.MAX_START_SECONDS):
+        executor().start(runner.launch)
+    else:
+        _still_starting(runner, seen.reason)
+
+
+@transaction.atomic
+def _still_starting(runner: Runner, reason: str) -> None:
+    runner = Runner.lock(runner.run_id, runner.pk)
+    if runner.claimed_at or runner.ended_at:
+        return
+    reason = storable(reason)[:2000]
+    if _older(runner.created_at, settings.MAX_START_SECONDS):
+        cause = reason or f"it never reached {settings.RUNNER_URL}"
+        end_runner(runner, Outcome.FAILED, f"The runner did not start in {settings.MAX_START_SECONDS} s: {cause}")
+    elif reason and runner.run.status_message != (message := f"The runner cannot start yet: {reason}"):
+        save(runner.run, message)
+
+
+def _watch(runner: Runner, seen: Observation) -> None:
+    run = runner.run
+    if seen.gone:
+        _end(runner, Outcome.INTERRUPTED, f"The runner died: {seen.reason.rstrip('.')}.")
+    elif run.is_spent:
+        # Only its certain death frees the workspace, however late it is.
+        if _older(run.status_changed_at, settings.MAX_START_SECONDS + phase_seconds(run) + OVERTIME_SECONDS):
+            executor().stop(runner.launch)
+    elif run.status == Status.APPLYING and runner.phase == Phase.PLAN:
+        if _older(run.status_changed_at, HAND_OVER_SECONDS):
+            _end(runner, Outcome.STOPPED, "The runner did not take up the approval.", only_as_seen=True)
+    elif run.status == Status.NEEDS_APPROVAL:
+        if _older(run.status_changed_at, run.workspace.spec.runner.hold_seconds + EXIT_SECONDS):
+            _end(runner, Outcome.STOPPED, "The runner waited too long.", only_as_seen=True)
+    elif runner.claimed_at and _older(runner.claimed_at, phase_seconds(run) + OVERTIME_SECONDS):
+        _end(runner, Outcome.FAILED, f"The runner was not done in {phase_seconds(run)} s.", only_as_seen=True)
+
+
+def _see_off(runner: Runner, seen: Observation) -> None:
+    if seen.gone:
+        Runner.objects.filter(pk=runner.pk).update(gone=True)
+    elif not runner.claimed_at or (runner.ended_at and _older(runner.ended_at, EXIT_SECONDS)):
+        executor().stop(runner.launch)
+
+
+@transaction.atomic
+def _end(runner: Runner, outcome: Outcome, message: str, *, only_as_seen: bool = False) -> None:
+    """A runner that may be alive is ended only if its run has not moved on, for it may have begun to apply."""
+    current = Runner.lock(runner.run_id, runner.pk)
+    if not only_as_seen or current.run.revision == runner.run.revision:
+        end_runner(current, outcome, storable(message)[:2000])
+
+
+def _older(moment: datetime, seconds: float) -> bool:
+    return timezone.now() - moment > timedelta(seconds=seconds)

@@ -1,0 +1,39 @@
+import logging
+
+from django.conf import settings
+
+from terrace.core.errors import NotFound
+from terrace.core.nudges import Task, app, nudge
+from terrace.executors.base import ExecutorError
+from terrace.runs import scheduling, supervision
+from terrace.runs.models import Runner
+
+logger = logging.getLogger(__name__)
+
+
+@app.task(name=Task.DISPATCH_RUNS.value)
+def dispatch_runs(tenant_id: str) -> None:
+    try:
+        runners = scheduling.dispatch(tenant_id)
+    except NotFound:
+        return
+    for runner_id in runners:
+        nudge(Task.RECONCILE_RUNNER, runner_id)
+
+
+@app.task(name=Task.RECONCILE_RUNNER.value)
+def reconcile_runner(runner_id: str) -> None:
+    try:
+        supervision.reconcile_runner(runner_id)
+    except (ExecutorError, NotFound) as error:
+        logger.warning("Runner %s waits for the next sweep: %s", runner_id, error)
+
+
+@app.task(name=Task.SWEEP_RUNS.value)
+def sweep_runs() -> None:
+    """Finds whatever is due, so that no lost message strands a run."""
+    tenants = scheduling.runs_in_need_of_a_runner().values_list("workspace__tenant", flat=True).distinct()
+    for tenant_id in tenants:
+        nudge(Task.DISPATCH_RUNS, tenant_id, expires=settings.SWEEP_SECONDS)
+    for runner_id in Runner.objects.filter(gone=False).values_list("pk", flat=True):
+        nudge(Task.RECONCILE_RUNNER, runner_id, expires=settings.SWEEP_SECONDS)

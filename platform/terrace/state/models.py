@@ -1,0 +1,33 @@
+import uuid
+
+from django.db import models
+
+from terrace.blobs.models import Blob
+from terrace.core.fields import SealedJSONField
+from terrace.workspaces.models import Workspace
+
+
+class StateVersion(models.Model):
+    """One state file, as it was uploaded. Rows never change; the newest that is not set aside is current."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="state_versions")
+    number = models.IntegerField()
+    blob = models.OneToOneField(Blob, models.CASCADE, related_name="+")
+    serial = models.BigIntegerField(null=True)
+    lineage = models.CharField(max_length=200, blank=True)
+    resource_count = models.IntegerField(default=0)
+    # Why it never became current. Such a file may be the only record of real resources, so it is kept.
+    set_aside = models.TextField(blank=True)
+    # Values of sensitive variables, present or past, that occur in the file. Later plans would print them.
+    secrets = SealedJSONField(default=list)
+    run_id = models.UUIDField(null=True)
+    created_by = models.CharField(max_length=150)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["workspace", "number"], name="one_state_per_number")]
+
+
+def current_state(workspace: Workspace) -> StateVersion | None:
+    return workspace.state_versions.filter(set_aside="").select_related("blob").order_by("-number").first()

@@ -1,0 +1,97 @@
+from collections.abc import Callable
+from typing import Any
+
+from django.conf import settings
+from django.db import IntegrityError, transaction
+
+from terrace.accounts.models import User
+from terrace.core.errors import Conflict, Invalid
+from terrace.core.nudges import Task, nudge
+from terrace.tenants.models import Member, Role, RunNamespace, Tenant
+from terrace.tenants.signals import tenant_deleting
+from terrace.tenants.specs import TenantSpec
+
+TENANT_ADMIN_FIELDS = {"approval"}
+
+
+@transaction.atomic
+def create_tenant(name: str, spec: TenantSpec, *, acting_user: User) -> Tenant:
+    acting_user.require_platform_admin("create tenants")
+    try:
+        tenant = Tenant.objects.create(name=name, document=_completed(spec, home=f"terrace-{name}"))
+    except IntegrityError:
+        raise Conflict(f"The tenant {name} already exists.", {"name": "is taken"}) from None
+    _claim_namespaces(tenant)
+    tenant.audit(acting_user, "tenant.create", name, spec=tenant.document)
+    nudge(Task.RECONCILE_TENANT, tenant.id)
+    return tenant
+
+
+@transaction.atomic
+def update_tenant(tenant: Tenant, edit: Callable[[dict[str, Any]], object], *, acting_user: User) -> Tenant:
+    """`edit` turns the current spec into the new one under the lock, so that no concurrent change is lost."""
+    tenant.require(acting_user, Role.ADMIN, "change it")
+    tenant = Tenant.objects.lock(tenant.pk)
+    old, new = tenant.document, _completed(TenantSpec.parse(edit(tenant.document), "spec"), home=tenant.home)
+    changed = {field for field in old | new if old.get(field) != new.get(field)}
+    if reserved := changed - TENANT_ADMIN_FIELDS:
+        acting_user.require_platform_admin(f"change {', '.join(sorted(reserved))}")
+    if new["runNamespaces"][0] != tenant.home:
+        raise Invalid({"spec.runNamespaces[0]": f"is the tenant's home and must stay {tenant.home}"})
+    if changed:
+        tenant.document = new
+        tenant.save(update_fields=["document"])
+        _claim_namespaces(tenant)
+        tenant.audit(acting_user, "tenant.update", tenant.name, spec={field: new.get(field) for field in changed})
+        nudge(Task.RECONCILE_TENANT, tenant.id)
+        nudge(Task.DISPATCH_RUNS, tenant.id)
+    return tenant
+
+
+@transaction.atomic
+def delete_tenant(tenant: Tenant, *, acting_user: User) -> None:
+    acting_user.require_platform_admin("delete tenants")
+    tenant = Tenant.objects.lock(tenant.pk)
+    tenant_deleting.send(Tenant, tenant=tenant)
+    tenant.audit(acting_user, "tenant.delete", tenant.name)
+    tenant.delete()
+    nudge(Task.SWEEP_CLUSTER)
+
+
+@transaction.atomic
+def set_member(tenant: Tenant, username: str, role: Role, *, acting_user: User) -> Member:
+    tenant.require(acting_user, Role.ADMIN, "manage members")
+    user = User.objects.filter(username=username).first()
+    if user is None:
+        raise Invalid({"username": f"there is no user {username}"})
+    member, created = Member.objects.update_or_create(tenant=tenant, user=user, defaults={"role": role})
+    tenant.audit(acting_user, "member.add" if created else "member.update", username, role=role)
+    return member
+
+
+@transaction.atomic
+def remove_member(member: Member, *, acting_user: User) -> None:
+    member.tenant.require(acting_user, Role.ADMIN, "manage members")
+    member.delete()
+    member.tenant.audit(acting_user, "member.remove", member.user.username)
+
+
+def _completed(spec: TenantSpec, home: str) -> dict[str, Any]:
+    """The spec with every default written out, so that a stored policy never shifts with a release."""
+    spec = spec.model_copy(update={"run_namespaces": list(dict.fromkeys(spec.run_namespaces)) or [home]})
+    for field, names in (("runNamespaces", spec.run_namespaces), ("outputNamespaces", spec.output_namespaces)):
+        for index, name in enumerate(names):
+            if name.startswith("kube-") or name == settings.OWN_NAMESPACE:
+                raise Invalid({f"spec.{field}[{index}]": f"{name} is reserved for Kubernetes or for Terrace itself"})
+    if spec.default_output_namespace not in (None, *spec.granted_namespaces):
+        raise Invalid({"spec.defaultOutputNamespace": "must be one of runNamespaces or outputNamespaces"})
+    return spec.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+
+def _claim_namespaces(tenant: Tenant) -> None:
+    names = tenant.spec.run_namespaces
+    tenant.run_namespaces.exclude(name__in=names).delete()
+    for index, name in enumerate(names):
+        claim, _ = RunNamespace.objects.get_or_create(name=name, defaults={"tenant": tenant})
+        if claim.tenant_id != tenant.id:
+            raise Invalid({f"spec.runNamespaces[{index}]": f"{name} belongs to the tenant {claim.tenant.name}"})

@@ -1,0 +1,88 @@
+import uuid
+from typing import Self
+
+from django.contrib.auth.base_user import AbstractBaseUser
+from django.db import models
+
+from terrace.accounts.models import User
+from terrace.audit.models import record
+from terrace.core.errors import Forbidden, NotFound
+from terrace.tenants.specs import TenantSpec
+
+
+class Role(models.TextChoices):
+    """In order: each includes the ones before it."""
+
+    VIEWER = "viewer"
+    EDITOR = "editor"
+    APPROVER = "approver"
+    ADMIN = "admin"
+
+    def and_above(self) -> list[str]:
+        return Role.values[Role.values.index(self) :]
+
+
+class TenantQuerySet(models.QuerySet["Tenant"]):
+    def visible_to(self, user: User, role: Role = Role.VIEWER) -> Self:
+        if user.is_superuser:
+            return self.all()
+        return self.filter(members__user=user, members__role__in=role.and_above())
+
+    def find(self, user: User, name: str) -> "Tenant":
+        if tenant := self.visible_to(user).filter(name=name).first():
+            return tenant
+        raise NotFound(f"There is no tenant {name}.")
+
+    def lock(self, pk: uuid.UUID | str) -> "Tenant":
+        """Lock a tenant before any of its workspaces, never after."""
+        if tenant := self.select_for_update(no_key=True).filter(pk=pk).first():
+            return tenant
+        raise NotFound("The tenant was deleted.")
+
+
+class Tenant(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    name = models.CharField(max_length=55, unique=True)
+    document = models.JSONField()
+    # What the worker could not set up in the cluster: empty if nothing, null until it has tried.
+    problem = models.TextField(null=True)  # noqa: DJ001
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    objects = TenantQuerySet.as_manager()
+
+    def __str__(self) -> str:
+        return self.spec.display_name or self.name
+
+    @property
+    def spec(self) -> TenantSpec:
+        return TenantSpec.model_validate(self.document)
+
+    @property
+    def home(self) -> str:
+        return self.spec.run_namespaces[0]
+
+    def allows(self, user: User, role: Role) -> bool:
+        return user.is_active and Tenant.objects.visible_to(user, role).filter(pk=self.pk).exists()
+
+    def require(self, user: User, role: Role, to: str) -> None:
+        if not self.allows(user, role):
+            raise Forbidden(f"You need the {role} role in {self.name} to {to}.")
+
+    def audit(self, acting_user: AbstractBaseUser | None, action: str, target: str, **details: object) -> None:
+        record(acting_user, action, target, tenant=(self.id, self.name), **details)
+
+
+class RunNamespace(models.Model):
+    """The spec's `runNamespaces` as rows, so that the database keeps each to one tenant."""
+
+    name = models.CharField(max_length=63, primary_key=True)
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="run_namespaces")
+
+
+class Member(models.Model):
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="members")
+    user = models.ForeignKey(User, models.CASCADE, related_name="memberships")
+    role = models.CharField(max_length=16, choices=Role)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["tenant", "user"], name="one_role_per_member")]

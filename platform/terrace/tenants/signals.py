@@ -1,0 +1,4 @@
+from django.dispatch import Signal
+
+# Sent inside the transaction, with `tenant`. A receiver refuses the deletion by raising a Refusal.
+tenant_deleting = Signal()

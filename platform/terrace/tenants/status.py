@@ -1,0 +1,24 @@
+from django.conf import settings
+
+from terrace.core.conditions import Condition, condition
+from terrace.core.schema import Reply
+from terrace.tenants.models import Tenant
+
+
+class TenantStatus(Reply):
+    observed_generation: int | None = None
+    """The generation of the custom resource that this status describes."""
+    conditions: list[Condition]
+    """`Ready` is True once the tenant's namespaces are set up."""
+
+
+def status_of(tenant: Tenant) -> TenantStatus:
+    if not settings.IN_CLUSTER_MODE:
+        ready = condition("Ready", True, "NoCluster", "Runs execute on the server's machine.")
+    elif tenant.problem is None:
+        ready = condition("Ready", None, "Pending", "The namespaces are being set up.")
+    elif tenant.problem:
+        ready = condition("Ready", False, "SetupFailed", tenant.problem)
+    else:
+        ready = condition("Ready", True, "NamespacesReady", "The namespaces are set up.")
+    return TenantStatus(conditions=[ready])

@@ -1,0 +1,1 @@
+"""The pages. Views validate, call an action and render."""

@@ -1,0 +1,51 @@
+"""What every page shares."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from django.contrib.auth.decorators import login_required
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import redirect, render
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_http_methods
+from django_htmx.http import HttpResponseClientRedirect
+
+from terrace.accounts.authentication import user_of
+from terrace.core.errors import Refusal
+from terrace.core.schema import storable
+
+View = Callable[..., HttpResponseBase]
+
+
+def page(*methods: str) -> Callable[[View], View]:
+    """For signed-in users, who are passed as the second argument. A refusal becomes a page that explains it."""
+
+    def decorate(view: View) -> View:
+        @wraps(view)
+        def wrapper(request: HttpRequest, **parameters: Any) -> HttpResponseBase:
+            try:
+                return view(request, user_of(request), **parameters)
+            except Refusal as refusal:
+                return render(request, "refused.html", {"refusal": refusal}, status=refusal.status)
+
+        return never_cache(login_required(require_http_methods(methods or ["GET", "HEAD"])(wrapper)))
+
+    return decorate
+
+
+def is_htmx(request: HttpRequest) -> bool:
+    return bool(getattr(request, "htmx", False))
+
+
+def go_to(request: HttpRequest, address: str) -> HttpResponse:
+    return HttpResponseClientRedirect(address) if is_htmx(request) else redirect(address)
+
+
+def form_page(request: HttpRequest, template: str, context: dict[str, Any]) -> HttpResponse:
+    """htmx gets only the errors, so what was typed stays in the browser and no secret is sent back."""
+    return render(request, "parts/errors.html" if is_htmx(request) else template, context)
+
+
+def query(request: HttpRequest, name: str) -> str:
+    return storable(request.GET.get(name, "")).strip()

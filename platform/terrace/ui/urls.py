@@ -1,0 +1,23 @@
+from django.contrib.auth.views import LoginView, LogoutView
+from django.urls import path
+
+from terrace.ui import runs, tenants, workspaces
+
+WORKSPACE = "tenants/<tenant>/workspaces/<name>/"
+
+urlpatterns = [
+    path("", workspaces.fleet, name="workspaces"),
+    path("accounts/login/", LoginView.as_view(template_name="login.html"), name="login"),
+    path("accounts/logout/", LogoutView.as_view(), name="logout"),
+    path("new/tenant/", tenants.new_tenant, name="new-tenant"),
+    path("new/workspace/", workspaces.new_workspace, name="new-workspace"),
+    path(WORKSPACE, workspaces.overview, name="workspace"),
+    path(f"{WORKSPACE}edit/", workspaces.edit_workspace, name="edit-workspace"),
+    path(f"{WORKSPACE}runs/", runs.queue, name="queue-run"),
+    path("runs/<uuid:id>/", runs.show, name="run"),
+    path("runs/<uuid:id>/log/", runs.log, name="run-log"),
+    *(
+        path(f"runs/<uuid:id>/{decision}/", runs.decide, {"decision": decision}, name=f"{decision}-run")
+        for decision in ("approve", *runs.DECISIONS)
+    ),
+]

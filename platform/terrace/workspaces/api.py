@@ -1,0 +1,105 @@
+from typing import Any
+
+from django.urls import path
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from terrace.accounts.authentication import user_of
+from terrace.core.api import body, page, route
+from terrace.core.errors import Invalid
+from terrace.core.names import WorkspaceName
+from terrace.core.resources import Envelope, requested_edit
+from terrace.core.schema import Reply, Schema
+from terrace.tenants.api import find_tenant
+from terrace.variables.specs import Variable
+from terrace.workspaces import actions
+from terrace.workspaces.models import Workspace
+from terrace.workspaces.specs import WorkspaceSpec
+from terrace.workspaces.status import WorkspaceStatus, status_of
+
+WORKSPACE = "tenants/<str:tenant>/workspaces/<str:workspace>/"
+
+
+class NewWorkspace(Schema):
+    name: WorkspaceName
+    spec: WorkspaceSpec
+    status: dict[str, Any] | None = None
+    """Ignored."""
+
+
+class VariableChange(Variable):
+    key: str | None = None  # type: ignore[assignment]
+    """The address names the key; if it is given here too, the two must agree."""
+
+
+class WorkspaceResource(Reply):
+    name: str
+    spec: WorkspaceSpec
+    status: WorkspaceStatus
+
+
+def present(workspace: Workspace) -> WorkspaceResource:
+    return WorkspaceResource(name=workspace.name, spec=workspace.spec, status=status_of(workspace))
+
+
+def find_workspace(request: Request, tenant: str, name: str) -> Workspace:
+    return Workspace.objects.find(user_of(request), tenant, name)
+
+
+class Workspaces(APIView):
+    @route("listWorkspaces", lists=WorkspaceResource)
+    def get(self, request: Request, tenant: str) -> Response:
+        workspaces = Workspace.objects.live().filter(tenant=find_tenant(request, tenant))
+        return page(request, workspaces.select_related("tenant").defer("secrets"), "name", present)
+
+    @route("createWorkspace", takes=NewWorkspace, gives=WorkspaceResource, status=201)
+    def post(self, request: Request, tenant: str) -> Response:
+        found, new = find_tenant(request, tenant), NewWorkspace.parse(body(request))
+        workspace = actions.create_workspace(found, new.name, new.spec, acting_user=user_of(request))
+        return Response(present(workspace).as_json(), status=201)
+
+
+class OneWorkspace(APIView):
+    @route("getWorkspace", gives=WorkspaceResource)
+    def get(self, request: Request, tenant: str, workspace: str) -> Response:
+        return Response(present(find_workspace(request, tenant, workspace)).as_json())
+
+    @route("replaceWorkspace", takes=NewWorkspace, gives=WorkspaceResource)
+    def put(self, request: Request, tenant: str, workspace: str) -> Response:
+        found = find_workspace(request, tenant, workspace)
+        updated = actions.update_workspace(found, requested_edit(request, workspace), acting_user=user_of(request))
+        return Response(present(updated).as_json())
+
+    @route("patchWorkspace", takes=Envelope, gives=WorkspaceResource)
+    def patch(self, request: Request, tenant: str, workspace: str) -> Response:
+        return self.put(request, tenant, workspace)
+
+    @route("deleteWorkspace", status=204)
+    def delete(self, request: Request, tenant: str, workspace: str) -> Response:
+        """Destroys nothing. A new workspace of this name picks up the state and the output Secret."""
+        actions.delete_workspace(find_workspace(request, tenant, workspace), acting_user=user_of(request))
+        return Response(status=204)
+
+
+class OneVariable(APIView):
+    @route("setVariable", takes=VariableChange, gives=Variable)
+    def put(self, request: Request, tenant: str, workspace: str, key: str) -> Response:
+        found, given = find_workspace(request, tenant, workspace), body(request)
+        variable = Variable.parse({"key": key, **given} if isinstance(given, dict) else given)
+        if variable.key != key:
+            raise Invalid({"key": f"must be {key}, as in the address"})
+        updated = actions.set_variable(found, variable, acting_user=user_of(request))
+        return Response(next(item for item in updated.spec.variables if item.slot == variable.slot).as_given())
+
+    @route("deleteVariable", status=204)
+    def delete(self, request: Request, tenant: str, workspace: str, key: str) -> Response:
+        actions.delete_variable(find_workspace(request, tenant, workspace), key, acting_user=user_of(request))
+        return Response(status=204)
+
+
+routes = [
+    path("tenants/<str:tenant>/workspaces/", Workspaces.as_view()),
+    path(WORKSPACE, OneWorkspace.as_view()),
+    path(f"{WORKSPACE}variables/<str:key>/", OneVariable.as_view()),
+]

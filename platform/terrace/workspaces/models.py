@@ -1,0 +1,93 @@
+import uuid
+from typing import Any, Self
+
+from django.db import models
+
+from terrace.accounts.models import User
+from terrace.core.errors import NotFound
+from terrace.core.fields import SealedJSONField
+from terrace.tenants.models import Tenant
+from terrace.variables.specs import Variable
+from terrace.variables.values import effective, with_secrets
+from terrace.workspaces.specs import WorkspaceSpec
+
+
+class RunStatus(models.TextChoices):
+    STARTED = "Started", "Queued"
+    RUNNING = "Running", "Running"
+    WAITING_FOR_APPROVAL = "WaitingForApproval", "Needs approval"
+    COMPLETED = "Completed", "Completed"
+    FAILED = "Failed", "Failed"
+
+
+class WorkspaceQuerySet(models.QuerySet["Workspace"]):
+    def live(self) -> Self:
+        return self.filter(deleted_at=None)
+
+    def visible_to(self, user: User) -> Self:
+        return self.live().filter(tenant__in=Tenant.objects.visible_to(user)).select_related("tenant")
+
+    def find(self, user: User, tenant: str, name: str) -> "Workspace":
+        if workspace := self.visible_to(user).filter(tenant__name=tenant, name=name).first():
+            return workspace
+        raise NotFound(f"There is no workspace {name} in {tenant}.")
+
+    def lock(self, pk: uuid.UUID) -> "Workspace":
+        """Every change to a workspace, its runs or its state happens under this lock."""
+        if workspace := self.select_for_update(no_key=True, of=["self"]).select_related("tenant").filter(pk=pk).first():
+            return workspace
+        raise NotFound("The workspace was deleted.")
+
+    def lock_live(self, pk: uuid.UUID) -> "Workspace":
+        return self.live().lock(pk)
+
+
+class Workspace(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="workspaces")
+    name = models.CharField(max_length=320)
+    namespace = models.CharField(max_length=63)
+    # The spec as it was given, without sensitive values.
+    document = models.JSONField()
+    secrets = SealedJSONField(default=dict)
+    generation = models.IntegerField(default=0)
+    # Rises only when something changes that the engine would see.
+    inputs_revision = models.IntegerField(default=0)
+    created_at = models.DateTimeField(auto_now_add=True)
+    # A deleted workspace keeps its row, so that a new one of its name picks up its state and Secrets.
+    deleted_at = models.DateTimeField(null=True)
+
+    # Runs and delivery write these, so that a list of workspaces reads one table.
+    run_status = models.CharField(max_length=32, choices=RunStatus, blank=True)
+    run_report = models.JSONField(default=dict)
+    delivery_report = models.JSONField(default=dict)
+
+    objects = WorkspaceQuerySet.as_manager()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["tenant", "name"], name="one_workspace_per_name")]
+
+    def __str__(self) -> str:
+        return f"{self.tenant.name}/{self.name}"
+
+    @property
+    def spec(self) -> WorkspaceSpec:
+        return WorkspaceSpec.model_validate(self.document)
+
+    @property
+    def variables(self) -> list[Variable]:
+        """With their sensitive values."""
+        return with_secrets(self.spec.variables, self.secrets)
+
+    @property
+    def output_target(self) -> tuple[str, str]:
+        """The namespace and name of the output Secret."""
+        spec = self.spec
+        namespace = spec.output_namespace or self.tenant.spec.default_output_namespace or self.namespace
+        return namespace, spec.output_name or f"{self.name}-outputs"
+
+    def inputs(self, overrides: list[Variable] | None = None) -> dict[str, Any]:
+        """All of the spec that the engine sees, secrets included."""
+        spec = self.spec
+        source = {"git": spec.git.model_dump()} if spec.git else {"inline": spec.inline}
+        return {"source": source, "variables": effective(self.variables + (overrides or []))}

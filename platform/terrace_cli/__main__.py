@@ -1,0 +1,3 @@
+from terrace_cli.main import app
+
+app(prog_name="terrace")

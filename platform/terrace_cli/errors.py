@@ -1,0 +1,2 @@
+class Problem(Exception):
+    """Ends the command with this text, and no traceback."""

@@ -1,0 +1,34 @@
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from terrace_cli.errors import Problem
+from terrace_cli.up import Cluster, run_up
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def main() -> None:
+    """Terrace runs Terraform and OpenTofu for many teams."""
+
+
+@app.command()
+def up(
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port on 127.0.0.1.")] = 8000,
+    data: Annotated[Path, typer.Option(metavar="DIR", help="Where the database, keys and logs live.")] = Path(
+        ".terrace"
+    ),
+    demo: Annotated[bool, typer.Option("--demo", help="Add two tenants with example workspaces.")] = False,
+    kubeconfig: Annotated[Path | None, typer.Option(metavar="FILE", help="Run Jobs in this cluster.")] = None,
+    runner_url: Annotated[str | None, typer.Option(metavar="URL", help="Where its pods reach this server.")] = None,
+    runner_image: Annotated[str | None, typer.Option(metavar="IMAGE", help="The image of its Jobs.")] = None,
+) -> None:
+    """Run all of Terrace on this machine, until Ctrl-C."""
+    try:
+        run_up(port, data, demo=demo, cluster=Cluster.from_options(kubeconfig, runner_url, runner_image))
+    except (Problem, OSError) as problem:
+        print(f"terrace: {problem}", file=sys.stderr)
+        raise typer.Exit(1) from None

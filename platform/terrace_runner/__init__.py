@@ -1,0 +1,1 @@
+"""Runs one run: standard library only, and talks only to the web process."""

@@ -1,0 +1,41 @@
+import os
+import secrets
+import sys
+from pathlib import Path
+
+from terrace_runner.control import Control
+from terrace_runner.errors import Failed, Interrupted
+from terrace_runner.run import Run
+from terrace_runner.server import Server
+from terrace_runner.work import Folders, Work
+
+
+def setting(name: str) -> str:
+    if not os.environ.get(name):
+        raise Failed(f"{name} is not set.")
+    return os.environ[name]
+
+
+def main() -> None:
+    control = Control()
+
+    def check_alive() -> None:
+        if control.terminated:
+            raise Interrupted("The runner was told to end while the server did not answer.")
+
+    server = Server(setting("TERRACE_SERVER"), setting("TERRACE_RUNNER_ID"))
+    server.check_alive = check_alive
+    folders, program = Folders(Path(setting("TERRACE_WORK_DIR"))), setting("TERRACE_ENGINE")
+    server.token = Path(setting("TERRACE_TOKEN_FILE")).read_text().strip()
+    claim = server.call("POST", "claim", {"nonce": secrets.token_urlsafe(32)})
+    # Kept in memory only, out of the engine's reach.
+    server.token = claim["token"]
+    control.follow(server)
+    Run(Work.from_claim(claim), server, control, folders, program).execute()
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (Failed, OSError) as error:
+        sys.exit(str(error))

@@ -1,0 +1,67 @@
+"""The plan bundle: the working folder after the plan, as a gzipped tar file, without providers or state."""
+
+import os
+import shutil
+import tarfile
+from collections.abc import Collection
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from terrace_runner.errors import Failed
+
+
+def pack(folder: Path, archive: IO[bytes], *, without: Collection[Path], limit: int) -> None:
+    folder = folder.resolve()
+    skipped = {path.relative_to(folder).as_posix() for path in without}
+    size = 0
+
+    def select(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+        nonlocal size
+        if member.name in skipped or member.isdev():
+            return None
+        size = _within(limit, size + member.size)
+        return member
+
+    with tarfile.open(fileobj=archive, mode="w:gz", compresslevel=1) as tar:
+        for entry in sorted(folder.iterdir()):
+            tar.add(entry, entry.name, filter=select)
+
+
+def unpack(archive: IO[bytes], folder: Path, *, limit: int) -> None:
+    """Symbolic links are made last, and never below another, so that nothing is written through one."""
+    folder = folder.resolve()
+    links, size = [], 0
+    try:
+        with tarfile.open(fileobj=archive, mode="r:gz") as tar:
+            for member in tar:
+                target = _inside(folder, member.name)
+                size = _within(limit, size + member.size)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                if member.isdir():
+                    target.mkdir(exist_ok=True)
+                elif member.issym():
+                    links.append(member)
+                elif member.islnk():
+                    target.hardlink_to(_inside(folder, member.linkname))
+                elif content := tar.extractfile(member):
+                    with target.open("xb") as file:
+                        shutil.copyfileobj(content, file)
+                    target.chmod(member.mode & 0o777)
+                    os.utime(target, (member.mtime, member.mtime))
+        for member in links:
+            _inside(folder, member.name).symlink_to(member.linkname)
+    except (tarfile.TarError, EOFError, OSError) as error:
+        raise Failed(f"The plan bundle could not be unpacked: {error}") from None
+
+
+def _inside(folder: Path, name: str) -> Path:
+    target = folder / name
+    if name.startswith("/") or ".." in PurePosixPath(name).parts or target.parent.resolve() != target.parent:
+        raise Failed(f"The plan bundle holds a path that leaves its folder: {name}")
+    return target
+
+
+def _within(limit: int, size: int) -> int:
+    if size > limit:
+        raise Failed(f"The plan bundle's size in bytes is over the limit of {limit:,} (TERRACE_MAX_BUNDLE_BYTES).")
+    return size

@@ -1,0 +1,97 @@
+"""Runs a program, logs what it prints, and stops it gently when the runner must stop."""
+
+import codecs
+import os
+import select
+import signal
+import subprocess
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from terrace_runner.control import Control
+from terrace_runner.errors import Failed
+from terrace_runner.log import Log
+
+REMEMBERED_CHARACTERS = 64 * 1024
+LONGEST_LINE = 4 * 1024 * 1024
+POLL_SECONDS = 0.1
+# How long a program that changes nothing gets to stop. An apply is never killed.
+PATIENCE_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Result:
+    code: int
+    # The end of its output, redacted.
+    output: str
+    # Why it was signalled, if it was.
+    stopped_by: Exception | None
+
+
+@dataclass(frozen=True)
+class Commands:
+    log: Log
+    control: Control
+
+    def run(
+        self,
+        argv: Sequence[str],
+        cwd: Path,
+        env: dict[str, str],
+        *,
+        stdout: IO[bytes] | None = None,
+        changes_things: bool = False,
+    ) -> Result:
+        """Output goes to the log, unless `stdout` takes it. Only a command that changes things returns when stopped."""
+        self.control.check()
+        reader, writer = os.pipe()
+        try:
+            try:
+                process = subprocess.Popen(
+                    argv, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=stdout or writer, stderr=writer
+                )
+            except OSError as error:
+                raise Failed(f"{argv[0]} could not be started: {error.strerror}.") from None
+            finally:
+                os.close(writer)
+            result = self._follow(process, reader, may_kill=not changes_things)
+        finally:
+            os.close(reader)
+        if result.stopped_by and not changes_things:
+            raise result.stopped_by
+        return result
+
+    def _follow(self, process: subprocess.Popen[bytes], reader: int, *, may_kill: bool) -> Result:
+        decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        unfinished = output = ""
+        stopped_by, signalled_at, pipe_is_open = None, 0.0, True
+        while pipe_is_open or not _exits(process):
+            if pipe_is_open and select.select([reader], [], [], POLL_SECONDS)[0]:
+                data = os.read(reader, 1024 * 1024)
+                pipe_is_open = bool(data)
+                unfinished += decoder.decode(data, final=not data)
+                cut = len(unfinished) if len(unfinished) > LONGEST_LINE else unfinished.rfind("\n") + 1
+                output = (output + self.log.write(unfinished[:cut]))[-REMEMBERED_CHARACTERS:]
+                unfinished = unfinished[cut:]
+            elif process.poll() is not None and not select.select([reader], [], [], 0)[0]:
+                break  # A process that it left behind holds the pipe.
+            if stopped_by is None and (stopped_by := self.control.reason_to_stop()):
+                # Exactly one: at a second, the engine exits without saving its state.
+                process.send_signal(signal.SIGINT)
+                signalled_at = time.monotonic()
+            elif stopped_by and may_kill and time.monotonic() - signalled_at > PATIENCE_SECONDS:
+                process.kill()
+        if unfinished:
+            output += self.log.write(unfinished + "\n")
+        return Result(process.wait(), output, stopped_by)
+
+
+def _exits(process: subprocess.Popen[bytes]) -> bool:
+    try:
+        process.wait(POLL_SECONDS)
+    except subprocess.TimeoutExpired:
+        return False
+    return True

@@ -1,0 +1,69 @@
+"""Everything that can tell the runner to stop or go on: the server, its host and the clock."""
+
+import signal
+import threading
+import time
+
+from terrace_runner.errors import Failed, Interrupted, Stopped
+from terrace_runner.server import Server
+
+
+class Control:
+    def __init__(self) -> None:
+        self.terminated = False
+        self._stopped = False
+        self._approved = False
+        self._decided = threading.Event()
+        self._deadline: float | None = None
+        self._limit = 0
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, self._on_signal)
+
+    def follow(self, server: Server) -> None:
+        threading.Thread(target=self._follow, args=(server,), daemon=True).start()
+
+    def obey(self, directive: str) -> None:
+        self._stopped |= directive == "stop"
+        self._approved |= directive == "apply"
+        if self._stopped or self._approved:
+            self._decided.set()
+
+    def start_clock(self, seconds: int) -> None:
+        self._deadline, self._limit = time.monotonic() + seconds, seconds
+
+    def stop_clock(self) -> None:
+        self._deadline = None
+
+    def reason_to_stop(self) -> Exception | None:
+        if self._stopped:
+            return Stopped()
+        if self.terminated:
+            return Interrupted("The runner was told to end: its pod was deleted or evicted, or Terrace was stopped.")
+        if self._deadline and time.monotonic() > self._deadline:
+            return Failed(f"The phase took longer than its limit of {self._limit} s.")
+        return None
+
+    def check(self) -> None:
+        if reason := self.reason_to_stop():
+            raise reason
+
+    def wait_for_approval(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        # In slices, because a signal handler cannot safely set an Event.
+        while not self._decided.is_set() and not self.terminated and time.monotonic() < deadline:
+            self._decided.wait(0.25)
+        self.check()
+        if not self._approved:
+            raise Stopped
+
+    def _on_signal(self, *_: object) -> None:
+        self.terminated = True
+
+    def _follow(self, server: Server) -> None:
+        directive = "continue"
+        while directive != "stop":
+            try:
+                directive = server.call("GET", f"directive?known={directive}", insist=True)["directive"]
+            except Failed:
+                directive = "stop"
+            self.obey(directive)

@@ -1,0 +1,10 @@
+class Failed(Exception):
+    """The run cannot go on, for a reason that its text gives the user."""
+
+
+class Interrupted(Failed):
+    """The runner was told to end by its host, or the engine died."""
+
+
+class Stopped(Exception):
+    """The server has no more use for this runner."""

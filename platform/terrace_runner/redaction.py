@@ -1,0 +1,67 @@
+"""Replaces known secrets in text. It stops accidents, not code that sets out to leak."""
+
+import base64
+import json
+import re
+from collections.abc import Iterable, Iterator
+
+MASK = "(sensitive value)"
+# Shorter values occur by chance, and masking them would garble the log and hint at the secret.
+SHORTEST_GIVEN = 4
+SHORTEST_FOUND = 8
+QUOTED = re.compile(r'"((?:[^"\\\n]|\\.)*)"')
+
+
+class Redactor:
+    def __init__(self) -> None:
+        self._values: set[str] = set()
+        self._forms: set[str] = set()
+        self._pattern: re.Pattern[str] | None = None
+
+    def add_given(self, values: Iterable[str]) -> None:
+        """Values that a person marked sensitive. One may be HCL or JSON, whose strings are printed apart."""
+        for value in values:
+            self._values.add(value)
+            self._add(value, SHORTEST_GIVEN)
+            for literal in QUOTED.findall(value):
+                self._add(_unescaped(literal), SHORTEST_FOUND)
+        self._compile()
+
+    def add_found(self, values: Iterable[str]) -> None:
+        """Values that the engine marks sensitive in a state or a plan."""
+        for value in values:
+            self._add(value, SHORTEST_FOUND)
+        self._compile()
+
+    def redact(self, text: str) -> str:
+        return self._pattern.sub(MASK, text) if self._pattern else text
+
+    def finds(self, text: str) -> bool:
+        return bool(text and text in self._values) or bool(self._pattern and self._pattern.search(text))
+
+    def _add(self, value: str, shortest: int) -> None:
+        if len(value.strip()) >= shortest:
+            self._forms.update(_forms(value))
+
+    def _compile(self) -> None:
+        # Longest first, so that a secret inside another does not leave the rest showing.
+        forms = sorted(self._forms, key=len, reverse=True)
+        # The engine wraps long messages, so any white space matches any other.
+        patterns = [r"\s+".join(map(re.escape, form.split())) for form in forms]
+        self._pattern = re.compile("|".join(patterns)) if patterns else None
+
+
+def _forms(value: str) -> Iterator[str]:
+    yield value
+    for escaped in (json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1]):
+        yield escaped
+        yield escaped.replace("${", "$${").replace("%{", "%%{")
+    yield base64.b64encode(value.encode(errors="replace")).decode().rstrip("=")
+    yield from (line for line in value.splitlines() if len(line.strip()) >= SHORTEST_FOUND)
+
+
+def _unescaped(literal: str) -> str:
+    try:
+        return str(json.loads(f'"{literal}"'))
+    except ValueError:
+        return literal

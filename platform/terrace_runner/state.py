@@ -1,0 +1,124 @@
+"""The engine's local state file: fetched before it starts, and uploaded whenever it changes."""
+
+import hashlib
+import json
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from terrace_runner.changes import strings_in
+from terrace_runner.errors import Failed, Interrupted
+from terrace_runner.server import Server
+
+WATCH_SECONDS = 0.5
+
+
+class StateFile:
+    def __init__(self, path: Path, server: Server, limit: int) -> None:
+        self.path = path
+        # Of the file that the apply left, for the server to compare with what it has.
+        self.final_sha256 = ""
+        self.holds_unsaved_state = False
+        self._server, self._limit = server, limit
+        self._saved = b""
+
+    def fetch(self, *, exists: bool) -> None:
+        """Replace whatever the source had at this path."""
+        if not exists and (_parse(self._read()) or {}).get("resources"):
+            raise Failed(
+                f"The source holds {self.path.name}, with resources that this workspace's empty state lacks. "
+                "A plan would create them again. Remove the file if that is what you want."
+            )
+        self.path.unlink(missing_ok=True)
+        if exists:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with self.path.open("wb") as file:
+                self._server.download("state", file)
+            self._saved = self._read()
+
+    def sensitive_strings(self) -> Iterator[str]:
+        state = _parse(self._saved) or {}
+        for output in (state.get("outputs") or {}).values():
+            if output.get("sensitive"):
+                yield from strings_in(output["value"])
+        for resource in state.get("resources") or []:
+            for instance in resource["instances"]:
+                for steps in instance.get("sensitive_attributes") or []:
+                    yield from strings_in(_follow(instance.get("attributes"), steps))
+
+    @contextmanager
+    def kept_saved(self, rescue_file: Path) -> Iterator[None]:
+        """Upload each version during the block, and the last one however the block ends."""
+        self.holds_unsaved_state = True
+        done = threading.Event()
+        watcher = threading.Thread(target=self._watch, args=(done,), daemon=True)
+        watcher.start()
+        try:
+            yield
+        finally:
+            done.set()
+            watcher.join()
+            # The engine writes the rescue file when it cannot write the usual one.
+            self._save_last(rescue_file.read_bytes() if rescue_file.exists() else self._read())
+
+    def _watch(self, done: threading.Event) -> None:
+        seen = self._stamp()
+        while not done.wait(WATCH_SECONDS):
+            if (stamp := self._stamp()) != seen:
+                seen, data = stamp, self._read()
+                # The file can be half-written. A refusal is reported with the last version.
+                if _parse(data):
+                    with suppress(Failed):
+                        self._save(data)
+
+    def _save_last(self, data: bytes) -> None:
+        try:
+            if data.strip():
+                self.final_sha256 = hashlib.sha256(data).hexdigest()
+                self._save(data)
+        except Failed as error:
+            raise Interrupted(str(error)) from None
+        self.holds_unsaved_state = False
+
+    def _save(self, data: bytes) -> None:
+        if len(data) > self._limit:
+            raise Failed(f"The state's size in bytes is over the limit of {self._limit:,} (TERRACE_MAX_STATE_BYTES).")
+        if data != self._saved:
+            self._server.call("PUT", "state", data, insist=True)
+            self._saved = data
+
+    def _read(self) -> bytes:
+        try:
+            return self.path.read_bytes()
+        except FileNotFoundError:
+            return b""
+
+    def _stamp(self) -> tuple[int, int] | None:
+        with suppress(FileNotFoundError):
+            status = self.path.stat()
+            return status.st_mtime_ns, status.st_size
+        return None
+
+
+def _parse(data: bytes) -> dict[str, Any] | None:
+    with suppress(ValueError):
+        state = json.loads(data)
+        return state if isinstance(state, dict) else None
+    return None
+
+
+def _follow(value: Any, steps: list[dict[str, Any]]) -> Any:
+    for step in steps:
+        key = step["value"] if step["type"] == "get_attr" else step["value"]["value"]
+        try:
+            value = _unwrapped(value)[key]
+        except (KeyError, IndexError, TypeError):
+            return None
+    return _unwrapped(value)
+
+
+def _unwrapped(value: Any) -> Any:
+    """An attribute of no fixed type is stored with its type beside it."""
+    return value["value"] if isinstance(value, dict) and value.keys() == {"value", "type"} else value

@@ -1,0 +1,78 @@
+"""What the server gave this runner to do, and where it does it."""
+
+import re
+import shutil
+import stat
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Self
+
+
+@dataclass(frozen=True)
+class Work:
+    phase: str
+    source: dict[str, Any]
+    variables: list[dict[str, Any]]
+    redact: list[str]
+    has_state: bool
+    plan_only: bool
+    destroy: bool
+    targets: list[str]
+    replace: list[str]
+    plan_sha256: str
+    engine_version: str
+    allow_local_sources: bool
+    hold_seconds: int
+    phase_seconds: int
+    max_log_bytes: int
+    max_bundle_bytes: int
+    max_state_bytes: int
+
+    @classmethod
+    def from_claim(cls, claim: dict[str, Any]) -> Self:
+        """Unknown fields are skipped: during an upgrade the server can be newer than the runner."""
+        snake_case = {re.sub("[A-Z]", lambda capital: f"_{capital[0].lower()}", key): claim[key] for key in claim}
+        return cls(**{field.name: snake_case[field.name] for field in fields(cls)})
+
+
+@dataclass(frozen=True)
+class Folders:
+    root: Path
+
+    @property
+    def generation(self) -> Path:
+        """What the plan bundle holds."""
+        return self.root / "generation"
+
+    @property
+    def source(self) -> Path:
+        return self.generation / "source"
+
+    @property
+    def main(self) -> Path:
+        """A link to the root module."""
+        return self.generation / "main"
+
+    @property
+    def plan_file(self) -> Path:
+        return self.main / "tfplan"
+
+    @property
+    def variables(self) -> Path:
+        return self.root / "variables"
+
+    @property
+    def home(self) -> Path:
+        return self.root / "home"
+
+    def create(self) -> None:
+        self.remove()
+        for folder in (self.generation, self.variables, self.home):
+            folder.mkdir(parents=True, exist_ok=True)
+
+    def remove(self) -> None:
+        # The root itself may be a mount point, and a module may have left read-only folders.
+        for path in self.root.rglob("*"):
+            if path.is_dir() and not path.is_symlink():
+                path.chmod(stat.S_IRWXU)
+        shutil.rmtree(self.root, ignore_errors=True)
