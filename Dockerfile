@@ -35,4 +35,4 @@ ENV PATH=/opt/venv/bin:$PATH
 USER 65532:65532
 EXPOSE 8000
 ENTRYPOINT ["tini", "--"]
-CMD ["uvicorn", "terrace.config.asgi:application", "--host", "0.0.0.0", "--port", "8000"]
+CMD ["python", "-m", "terrace.config.web"]

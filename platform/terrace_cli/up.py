@@ -112,6 +112,7 @@ def _environment(port: int, data: Path, keys: data_dir.Keys, redis_socket: Path)
     defaults = {
         "TERRACE_DATABASE_URL": f"sqlite:///{quote(str(data / data_dir.DATABASE))}",
         "TERRACE_PUBLIC_URL": f"http://127.0.0.1:{port}",
+        "TERRACE_RUNNER_URL": f"http://127.0.0.1:{port}",
         "TERRACE_LOG_FORMAT": "text",
     }
     fixed = {
@@ -121,7 +122,6 @@ def _environment(port: int, data: Path, keys: data_dir.Keys, redis_socket: Path)
         "TERRACE_ENCRYPTION_KEYS": keys.encryption_key,
         "TERRACE_ADMIN_PASSWORD": keys.admin_password,
         "TERRACE_REDIS_URL": f"redis+socket://{redis_socket}",
-        "TERRACE_RUNNER_URL": f"http://127.0.0.1:{port}",
         "TERRACE_DATA_DIR": str(data),
         "TERRACE_ALLOW_LOCAL_SOURCES": "true",
     }
@@ -142,8 +142,7 @@ def _executor_environment(cluster: Cluster | None) -> dict[str, str]:
 
 
 def _start_services(children: Children, listener: socket.socket) -> None:
-    web = ["uvicorn", "terrace.config.asgi:application", "--fd", str(listener.fileno()), "--no-access-log"]
-    children.start("web", [*PYTHON, *web, "--timeout-graceful-shutdown", "1"], pass_fds=[listener.fileno()])
+    children.start("web", [*PYTHON, "terrace.config.web", "--fd", str(listener.fileno())], pass_fds=[listener.fileno()])
     quiet = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
     children.start("worker", [*PYTHON, "celery", "--quiet", "--app", "terrace.config.celery", "worker", *quiet])
     children.start("controller", [*PYTHON, "terrace", "controller"])

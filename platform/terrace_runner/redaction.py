@@ -9,6 +9,9 @@ MASK = "(sensitive value)"
 # Shorter values occur by chance, and masking them would garble the log and hint at the secret.
 SHORTEST_GIVEN = 4
 SHORTEST_FOUND = 8
+# A pattern costs about a second for each megabyte to compile, so larger values are matched as they are.
+LONGEST_IN_PATTERN = 16 * 1024
+MOST_LINES = 1000
 QUOTED = re.compile(r'"((?:[^"\\\n]|\\.)*)"')
 
 
@@ -16,6 +19,7 @@ class Redactor:
     def __init__(self) -> None:
         self._values: set[str] = set()
         self._forms: set[str] = set()
+        self._large: list[str] = []
         self._pattern: re.Pattern[str] | None = None
 
     def add_given(self, values: Iterable[str]) -> None:
@@ -34,10 +38,14 @@ class Redactor:
         self._compile()
 
     def redact(self, text: str) -> str:
+        for form in self._large:
+            text = text.replace(form, MASK)
         return self._pattern.sub(MASK, text) if self._pattern else text
 
     def finds(self, text: str) -> bool:
-        return bool(text and text in self._values) or bool(self._pattern and self._pattern.search(text))
+        if (text and text in self._values) or any(form in text for form in self._large):
+            return True
+        return bool(self._pattern and self._pattern.search(text))
 
     def _add(self, value: str, shortest: int) -> None:
         if len(value.strip()) >= shortest:
@@ -46,8 +54,9 @@ class Redactor:
     def _compile(self) -> None:
         # Longest first, so that a secret inside another does not leave the rest showing.
         forms = sorted(self._forms, key=len, reverse=True)
+        self._large = [form for form in forms if len(form) > LONGEST_IN_PATTERN]
         # The engine wraps long messages, so any white space matches any other.
-        patterns = [r"\s+".join(map(re.escape, form.split())) for form in forms]
+        patterns = [r"\s+".join(map(re.escape, form.split())) for form in forms[len(self._large) :]]
         self._pattern = re.compile("|".join(patterns)) if patterns else None
 
 
@@ -57,7 +66,7 @@ def _forms(value: str) -> Iterator[str]:
         yield escaped
         yield escaped.replace("${", "$${").replace("%{", "%%{")
     yield base64.b64encode(value.encode(errors="replace")).decode().rstrip("=")
-    yield from (line for line in value.splitlines() if len(line.strip()) >= SHORTEST_FOUND)
+    yield from (line for line in value.splitlines()[:MOST_LINES] if len(line.strip()) >= SHORTEST_FOUND)
 
 
 def _unescaped(literal: str) -> str:

@@ -40,6 +40,9 @@ class JobExecutor:
             if "deletionTimestamp" not in pod["metadata"]:
                 PODS.delete(launch.namespace, pod["metadata"]["name"])
 
+    def release(self, launch: Launch) -> None:
+        """The Job stays, for `kubectl describe`, until the workspace's next run starts."""
+
     def identifies(self, launch: Launch, credential: str) -> bool:
         """A token for Terrace's audience, of the runner's account, bound to a pod of this runner's Job."""
         review = TOKEN_REVIEWS.create({"spec": {"token": credential, "audiences": [manifests.TOKEN_AUDIENCE]}})

@@ -1,70 +1,48 @@
 """Settings, all from the environment. docs/configuration.md describes each variable."""
 
-import os
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 
 import django_stubs_ext
-import environ
 from csp.constants import NONE, SELF
 
+from terrace.config import env
 from terrace.config.logs import logging_config
 from terrace.paths import FRONTEND
 
 django_stubs_ext.monkeypatch()
-env = environ.Env()
-env.prefix = "TERRACE_"
 
+SECRET_KEY = env.text("SECRET_KEY")
+ENCRYPTION_KEYS = env.words("ENCRYPTION_KEYS")
+REDIS_URL = env.text("REDIS_URL")
+PUBLIC_URL = env.text("PUBLIC_URL", "http://127.0.0.1:8000").rstrip("/")
+RUNNER_URL = env.text("RUNNER_URL", PUBLIC_URL).rstrip("/")
 
-def text(name: str) -> str:
-    """A required value, taken literally: django-environ would read a leading `$` as a reference."""
-    value = os.environ.get(f"TERRACE_{name}", "")
-    if not value:
-        raise SystemExit(f"Terrace cannot start: TERRACE_{name} is not set.")
-    return value
-
-
-SECRET_KEY = text("SECRET_KEY")
-ENCRYPTION_KEYS = text("ENCRYPTION_KEYS").replace(",", " ").split()
-REDIS_URL = text("REDIS_URL")
-PUBLIC_URL: str = env.str("PUBLIC_URL", "http://127.0.0.1:8000").rstrip("/")
-RUNNER_URL: str = env.str("RUNNER_URL", PUBLIC_URL).rstrip("/")
-
-IN_CLUSTER_MODE: bool = env.str("EXECUTOR", "kubernetes") != "local"
+IN_CLUSTER_MODE = env.choice("EXECUTOR", "kubernetes", "local") == "kubernetes"
 EXECUTOR = "terrace.cluster.executor.JobExecutor" if IN_CLUSTER_MODE else "terrace.executors.local.LocalExecutor"
-ALLOW_LOCAL_SOURCES: bool = env.bool("ALLOW_LOCAL_SOURCES", False)
-DATA_DIR = Path(env.str("DATA_DIR", ".terrace"))
-ENGINE: str = env.str("ENGINE", "")
-KUBECONFIG: str = env.str("KUBECONFIG", "")
-OWN_NAMESPACE: str = env.str("NAMESPACE", "")
-RUNNER_IMAGE: str = env.str("RUNNER_IMAGE", "")
-SWEEP_SECONDS: float = env.float("SWEEP_SECONDS", 15)
+ALLOW_LOCAL_SOURCES = env.choice("ALLOW_LOCAL_SOURCES", "false", "true") == "true"
+DATA_DIR = Path(env.text("DATA_DIR", ".terrace"))
+ENGINE = env.text("ENGINE", "")
+KUBECONFIG = env.text("KUBECONFIG", "")
+OWN_NAMESPACE = env.text("NAMESPACE", "")
+RUNNER_IMAGE = env.text("RUNNER_IMAGE", "")
+SWEEP_SECONDS = env.number("SWEEP_SECONDS", 15)
 
 MIB = 1024 * 1024
-MAX_SPEC_BYTES: int = env.int("MAX_SPEC_BYTES", MIB)
-MAX_VALUE_BYTES: int = env.int("MAX_VALUE_BYTES", 256 * 1024)
-MAX_VARIABLES: int = env.int("MAX_VARIABLES", 2000)
-MAX_BUNDLE_BYTES: int = env.int("MAX_BUNDLE_BYTES", 1024 * MIB)
-MAX_STATE_BYTES: int = env.int("MAX_STATE_BYTES", 256 * MIB)
-MAX_PLAN_CHANGES: int = env.int("MAX_PLAN_CHANGES", 50_000)
-MAX_LOG_BYTES: int = env.int("MAX_LOG_BYTES", 64 * MIB)
-MAX_START_SECONDS: int = env.int("MAX_START_SECONDS", 600)
-MAX_PHASE_SECONDS: int = env.int("MAX_PHASE_SECONDS", 7200)
+MAX_SPEC_BYTES = env.number("MAX_SPEC_BYTES", MIB)
+MAX_VALUE_BYTES = env.number("MAX_VALUE_BYTES", 256 * 1024)
+MAX_VARIABLES = env.number("MAX_VARIABLES", 2000)
+MAX_BUNDLE_BYTES = env.number("MAX_BUNDLE_BYTES", 1024 * MIB)
+MAX_STATE_BYTES = env.number("MAX_STATE_BYTES", 256 * MIB)
+MAX_PLAN_CHANGES = env.number("MAX_PLAN_CHANGES", 50_000)
+MAX_LOG_BYTES = env.number("MAX_LOG_BYTES", 64 * MIB)
+MAX_START_SECONDS = env.number("MAX_START_SECONDS", 600)
+MAX_PHASE_SECONDS = env.number("MAX_PHASE_SECONDS", 7200)
 # Room for the envelope around a spec, so that the spec's own limit is the one that gets named.
-MAX_REQUEST_BYTES: int = env.int("MAX_REQUEST_BYTES", 4 * MAX_SPEC_BYTES)
+MAX_REQUEST_BYTES = env.number("MAX_REQUEST_BYTES", 4 * MAX_SPEC_BYTES)
 DATA_UPLOAD_MAX_MEMORY_SIZE = MAX_REQUEST_BYTES
 
-database: dict[str, Any] = env.db_url_config(text("DATABASE_URL"))
-if "sqlite" in database["ENGINE"]:
-    # IMMEDIATE takes the write lock at BEGIN, which stands in for the row locks that SQLite lacks.
-    database["OPTIONS"] = {"transaction_mode": "IMMEDIATE", "timeout": 30, "init_command": "PRAGMA journal_mode=WAL"}
-else:
-    database["CONN_HEALTH_CHECKS"] = True
-    database.setdefault("OPTIONS", {}).update(
-        pool={"min_size": 1, "max_size": env.int("DATABASE_POOL_SIZE", 12), "timeout": 10}, connect_timeout=5
-    )
-DATABASES = {"default": database}
+DATABASES = {"default": env.database()}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 INSTALLED_APPS = [
@@ -135,7 +113,7 @@ LOGIN_URL = "login"
 LOGIN_REDIRECT_URL = "workspaces"
 LOGOUT_REDIRECT_URL = "login"
 
-ALLOWED_HOSTS = [urlsplit(PUBLIC_URL).hostname or "", "localhost", "127.0.0.1", *env.list("ALLOWED_HOSTS", default=[])]
+ALLOWED_HOSTS = [urlsplit(PUBLIC_URL).hostname or "", "localhost", "127.0.0.1", *env.words("ALLOWED_HOSTS", "")]
 CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
 SESSION_COOKIE_NAME = "terrace_session"
 CSRF_COOKIE_NAME = "terrace_csrf"
@@ -172,7 +150,7 @@ SPECTACULAR_SETTINGS = {
 CELERY_BROKER_URL = REDIS_URL
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_WORKER_POOL = "threads"
-CELERY_WORKER_CONCURRENCY: int = env.int("WORKER_THREADS", 8)
+CELERY_WORKER_CONCURRENCY = env.number("WORKER_THREADS", 8)
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
@@ -180,4 +158,6 @@ CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_TASK_PUBLISH_RETRY_POLICY = {"max_retries": 1, "interval_start": 0}
 CELERY_BROKER_TRANSPORT_OPTIONS = {"socket_connect_timeout": 1, "socket_timeout": 5, "max_retries": 0}
 
-LOGGING = logging_config(env.str("LOG_LEVEL", "INFO"), env.str("LOG_FORMAT", "json"))
+LOGGING = logging_config(
+    env.choice("LOG_LEVEL", "INFO", "DEBUG", "WARNING", "ERROR"), env.choice("LOG_FORMAT", "json", "text")
+)

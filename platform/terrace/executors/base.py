@@ -51,6 +51,9 @@ class Executor(Protocol):
     def stop(self, launch: Launch) -> None:
         """Ask a live runner to end, with time to save its state."""
 
+    def release(self, launch: Launch) -> None:
+        """Clear away what a runner that is gone no longer needs."""
+
     def identifies(self, launch: Launch, credential: str) -> bool:
         """Whether the credential proves that its bearer is this runner."""
 

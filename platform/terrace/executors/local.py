@@ -55,6 +55,9 @@ class LocalExecutor:
     def stop(self, launch: Launch) -> None:
         _folder(launch).terminate()
 
+    def release(self, launch: Launch) -> None:
+        shutil.rmtree(_folder(launch).path, ignore_errors=True)
+
     def identifies(self, launch: Launch, credential: str) -> bool:
         return constant_time_compare(credential, _ticket(launch))
 

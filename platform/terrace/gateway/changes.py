@@ -21,6 +21,7 @@ LONGEST_WAIT_SECONDS = 20
 RECONNECT_SECONDS = 2
 
 _waiters: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
+_closing = asyncio.Event()
 
 
 async def wait_for_change(run_id: UUID, read: Callable[[], T], known: T) -> T:
@@ -29,7 +30,7 @@ async def wait_for_change(run_id: UUID, read: Callable[[], T], known: T) -> T:
     _waiters[key].add(woken)
     deadline = asyncio.get_running_loop().time() + LONGEST_WAIT_SECONDS
     try:
-        while (value := await in_thread(read)) == known:
+        while (value := await in_thread(read)) == known and not _closing.is_set():
             try:
                 async with asyncio.timeout_at(deadline):
                     await woken.wait()
@@ -41,6 +42,12 @@ async def wait_for_change(run_id: UUID, read: Callable[[], T], known: T) -> T:
         _waiters[key].discard(woken)
         if not _waiters[key]:
             del _waiters[key]
+
+
+def end_waits() -> None:
+    """Answer every waiter now, so that it asks another replica instead of holding up this one's exit."""
+    _closing.set()
+    _wake(*_waiters)
 
 
 async def listen() -> None:

@@ -12,6 +12,7 @@ from terrace.accounts.schemas import NewToken, NewUser
 from terrace.cluster.client import ClusterError
 from terrace.cluster.crds import install_definitions
 from terrace.core.crypto import CannotDecrypt
+from terrace.core.database import why_unreachable
 from terrace.core.errors import Refusal
 from terrace.operations.demo import add_demo
 from terrace.workspaces.models import Workspace
@@ -25,6 +26,8 @@ class Command(BaseCommand):
         parser.add_argument("--demo", action="store_true")
 
     def handle(self, *args: Any, demo: bool, **options: Any) -> None:
+        if cause := why_unreachable():
+            raise CommandError(f"The database cannot be used: {cause}")
         try:
             if settings.IN_CLUSTER_MODE:
                 install_definitions()

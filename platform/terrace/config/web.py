@@ -1,0 +1,39 @@
+"""The web process: `python -m terrace.config.web`."""
+
+import argparse
+import socket
+
+import uvicorn
+
+from terrace.config.asgi import application
+from terrace.gateway.changes import end_waits
+
+# Time for uploads in flight. A runner repeats one that is cut off.
+DRAIN_SECONDS = 10
+
+
+class Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        end_waits()
+        await super().shutdown(sockets)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--fd", type=int, help="Serve this inherited socket, instead of port 8000 on every address.")
+    fd = parser.parse_args().fd
+    config = uvicorn.Config(application, log_config=None, access_log=False, timeout_graceful_shutdown=DRAIN_SECONDS)
+    Server(config).run([listen(8000) if fd is None else socket.socket(fileno=fd)])
+
+
+def listen(port: int) -> socket.socket:
+    both = socket.has_dualstack_ipv6()
+    family = socket.AF_INET6 if both else socket.AF_INET
+    listener = socket.create_server(("", port), family=family, dualstack_ipv6=both)
+    # Accepted connections inherit it; without it every small answer waits 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+if __name__ == "__main__":
+    main()

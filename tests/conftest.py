@@ -1,0 +1,65 @@
+import os
+
+import pytest
+
+pytest.register_assert_rewrite("tests.support.api", "tests.support.kubernetes", "tests.support.local")
+
+from tests.support.local import LocalTerrace  # noqa: E402
+from tests.support.modules import Repository  # noqa: E402
+from tests.support.services import POSTGRES, REDIS_SERVICE  # noqa: E402
+
+TIERS = ["unit", "integration", "system", "browser", "cluster"]
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """The quickest tier first."""
+    items.sort(key=lambda item: TIERS.index(item.path.relative_to(config.rootpath / "tests").parts[0]))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"CI allows no skip: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with POSTGRES.running() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings(postgres):
+    """pytest-django asks for this before it makes the test database."""
+    with REDIS_SERVICE.running():
+        yield
+
+
+@pytest.fixture(scope="session")
+def terrace(tmp_path_factory):
+    """One `terrace up` on SQLite. Each test makes a tenant of its own in it."""
+    with LocalTerrace(tmp_path_factory.mktemp("terrace")) as server:
+        yield server
+    assert "Traceback" not in server.logs
+
+
+@pytest.fixture(scope="session")
+def terrace_on_postgres(tmp_path_factory, postgres):
+    with LocalTerrace(
+        tmp_path_factory.mktemp("terrace"), env={"TERRACE_DATABASE_URL": postgres.new_database()}
+    ) as server:
+        yield server
+    assert "Traceback" not in server.logs
+
+
+@pytest.fixture(params=["terrace", "terrace_on_postgres"], ids=["sqlite", "postgres"])
+def either_database(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def repository(tmp_path):
+    return Repository(tmp_path / "repository")

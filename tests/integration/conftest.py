@@ -1,0 +1,115 @@
+"""One cast for every test: a member of each role in `acme`, an outsider who runs `other`, and `root`."""
+
+import io
+import json
+import secrets
+
+import pytest
+from django.test import Client
+
+from terrace.accounts.actions import create_token
+from terrace.accounts.models import User
+from terrace.accounts.schemas import NewToken
+from terrace.runs import claims, reports, scheduling
+from terrace.runs.models import Run
+from terrace.runs.plans import PlanReport
+from terrace.tenants.actions import create_tenant, set_member
+from terrace.tenants.models import Role
+from terrace.tenants.specs import TenantSpec
+from terrace.workspaces.actions import create_workspace
+from terrace.workspaces.specs import WorkspaceSpec
+from tests.support.modules import GREETING
+
+
+class Person:
+    def __init__(self, username, **fields):
+        self.user = User.objects.create(username=username, **fields)
+        self.token, self.secret = create_token(self.user, NewToken(name="test"), acting_user=self.user)
+
+    def send(self, method, path, body=None):
+        data = body if isinstance(body, bytes) else "" if body is None else json.dumps(body)
+        headers = {"Authorization": f"Bearer {self.secret}"}
+        return Client().generic(method, f"/api/v1/{path}", data, "application/json", headers=headers)
+
+    def __call__(self, method, path, body=None, expect=None):
+        response = self.send(method, path, body)
+        assert response.status_code == expect if expect else response.status_code < 300, response.content
+        return response.json() if response.content else None
+
+    def browser(self):
+        client = Client()
+        client.force_login(self.user)
+        return client
+
+
+class Cast:
+    def __init__(self):
+        self.root = Person("root", is_superuser=True)
+        spec = TenantSpec.parse({"outputNamespaces": ["shop"]})
+        self.tenant = create_tenant("acme", spec, acting_user=self.root.user)
+        for role in Role:
+            setattr(self, role.value, Person(role.value))
+            set_member(self.tenant, role.value, role, acting_user=self.root.user)
+        self.outsider = Person("outsider")
+        other = create_tenant("other", TenantSpec(), acting_user=self.root.user)
+        set_member(other, "outsider", Role.ADMIN, acting_user=self.root.user)
+
+    def workspace(self, name="app", **spec):
+        spec = WorkspaceSpec.parse({"inline": GREETING, **spec})
+        return create_workspace(self.tenant, name, spec, acting_user=self.editor.user)
+
+
+class ScriptedRunner:
+    """Takes a runner's side of the protocol step by step, so that a test can act between any two."""
+
+    def __init__(self, workspace):
+        scheduling.dispatch(workspace.tenant_id)
+        run = workspace.runs.filter(runners__ended_at=None, runners__isnull=False).latest("number")
+        self.row, self.run_id, self.path = run.runners.get(ended_at=None), run.id, f"runs/{run.id}/"
+        self.work = claims.claim(self.row, secrets.token_hex(32))
+
+    @property
+    def run(self):
+        return Run.objects.get(pk=self.run_id)
+
+    def plan(self, action="create", address="terraform_data.x"):
+        reports.store_bundle(self.row, io.BytesIO(b"bundle"))
+        change = {"address": address, "type": "terraform_data", "action": action, "attributes": []}
+        report = {"hasChanges": True, "planSha256": secrets.token_hex(32), "commit": "", "engineVersion": "1.11.5"}
+        reports.record_plan(self.row, PlanReport.parse({**report, "plan": {"resources": [change], "outputs": []}}))
+        self.approval = {"planDigest": self.run.plan_digest}
+        return self
+
+    def begin(self):
+        reports.begin_apply(self.row)
+        return self
+
+    def upload(self, state):
+        reports.store_state(self.row, io.BytesIO(state))
+        return self
+
+    def finish(self, outcome="applied", **fields):
+        reports.finish(self.row, reports.Finish.parse({"outcome": outcome, **fields}))
+        return self
+
+
+@pytest.fixture
+def cast(db):
+    return Cast()
+
+
+@pytest.fixture
+def runner_for():
+    return ScriptedRunner
+
+
+@pytest.fixture
+def waiting(cast):
+    """The runner of a plan that waits for approval."""
+    return ScriptedRunner(cast.workspace()).plan()
+
+
+@pytest.fixture
+def applying(cast, waiting):
+    cast.approver("POST", f"{waiting.path}approve/", waiting.approval)
+    return waiting.begin()

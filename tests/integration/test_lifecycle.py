@@ -1,0 +1,180 @@
+"""The rules of a run, step by step."""
+
+import hashlib
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from django.db import connection
+
+from terrace.core.errors import Conflict, Forbidden, Refusal, Unauthenticated
+from terrace.runs import actions, claims, logs, scheduling
+from terrace.runs.schemas import Approve, NewRun
+from terrace.state.models import current_state
+from tests.support.modules import state_file
+
+APP = "tenants/acme/workspaces/app/"
+
+
+@pytest.mark.parametrize(
+    ("required", "to_destroy", "action", "status"),
+    [
+        (1, 1, "create", "needs_approval"),
+        (0, 1, "create", "applying"),
+        (0, 1, "update", "applying"),
+        (0, 1, "delete", "needs_approval"),
+        (0, 1, "replace", "needs_approval"),
+        (0, 0, "delete", "applying"),
+        (1, 0, "delete", "needs_approval"),
+    ],
+)
+def test_the_tenants_policy_decides_who_waits(cast, runner_for, required, to_destroy, action, status):
+    policy = {"required": required, "requiredToDestroy": to_destroy}
+    cast.admin("PATCH", "tenants/acme/", {"spec": {"approval": policy}})
+
+    assert runner_for(cast.workspace()).plan(action).run.status == status
+
+
+def test_two_approvals_need_two_people(cast, waiting):
+    cast.admin("PATCH", "tenants/acme/", {"spec": {"approval": {"required": 2}}})
+    approve = ("POST", f"{waiting.path}approve/", waiting.approval)
+
+    assert cast.approver(*approve)["status"] == "needs_approval"
+    cast.approver(*approve, expect=409)
+    assert cast.admin(*approve)["status"] == "applying"
+
+
+def test_an_approval_names_its_plan(cast, waiting):
+    cast.approver("POST", f"{waiting.path}approve/", {"planDigest": "sha256:other"}, expect=409)
+    cast.approver("POST", f"{waiting.path}approve/", {}, expect=400)
+
+    assert waiting.run.status == "needs_approval"
+
+
+def test_nothing_is_applied_or_written_before_approval(waiting):
+    with pytest.raises(Conflict):
+        waiting.begin()
+    with pytest.raises(Forbidden):
+        waiting.upload(state_file())
+
+    assert waiting.finish("applied").run.status == "needs_approval"
+
+
+def test_a_change_between_approval_and_apply_voids_the_approval(cast, waiting):
+    cast.approver("POST", f"{waiting.path}approve/", waiting.approval)
+
+    cast.editor("PUT", f"{APP}variables/name/", {"value": "late", "sensitive": True})
+
+    with pytest.raises(Conflict):
+        waiting.begin()
+    assert waiting.run.status == "superseded"
+
+
+def test_a_new_run_waits_behind_an_apply(cast, applying, runner_for):
+    cast.editor("PUT", f"{APP}variables/name/", {"value": "next"})
+    assert scheduling.dispatch(cast.tenant.id) == []
+    cast.editor("DELETE", APP, expect=409)
+
+    assert applying.upload(state_file()).finish().run.status == "applied"
+    assert runner_for(applying.run.workspace).work["hasState"]
+
+
+def test_a_spent_plan_gets_no_second_runner(cast, applying):
+    applying.finish("interrupted")
+
+    assert applying.run.status == "interrupted"
+    assert scheduling.dispatch(cast.tenant.id) == []
+
+
+def test_a_tenant_has_no_more_runners_than_its_limit(cast):
+    cast.root("PATCH", "tenants/acme/", {"spec": {"maxConcurrentRuns": 2}})
+    for name in "abc":
+        cast.workspace(name)
+
+    assert [len(scheduling.dispatch(cast.tenant.id)) for _ in range(2)] == [2, 0]
+
+
+def test_a_runners_token_works_for_that_runner_alone(cast, waiting, runner_for):
+    other = runner_for(cast.workspace("second"))
+
+    assert claims.authenticate(waiting.row.id, waiting.work["token"]) == waiting.row
+    with pytest.raises(Unauthenticated):
+        claims.authenticate(other.row.id, waiting.work["token"])
+    with pytest.raises(Unauthenticated):
+        claims.identify(other.row.id, waiting.work["token"])
+
+
+def test_the_same_state_twice_is_one_version(applying):
+    assert applying.upload(state_file()).upload(state_file()).run.workspace.state_versions.count() == 1
+
+
+@pytest.mark.parametrize(
+    ("upload", "cause"),
+    [
+        (state_file(serial=4), "serial 4 is lower"),
+        (state_file(serial=6, lineage="second"), "lineage"),
+        (state_file(serial=6)[:-5], "not valid JSON"),
+        (b"{}", "not a state file"),
+        (b"", "empty"),
+    ],
+    ids=["lower serial", "another lineage", "cut short", "no state", "empty"],
+)
+def test_a_bad_state_never_becomes_current(applying, upload, cause):
+    workspace = applying.upload(state_file(serial=5)).run.workspace
+
+    with pytest.raises(Refusal, match=cause):
+        applying.upload(upload)
+
+    assert current_state(workspace).blob.read() == state_file(serial=5)
+    kept = [version.blob.read() for version in workspace.state_versions.exclude(set_aside="")]
+    assert kept == ([upload] if upload else [])
+
+
+def test_a_late_state_is_kept_aside(applying):
+    workspace = applying.finish("interrupted").run.workspace
+
+    with pytest.raises(Conflict, match="arrived after"):
+        applying.upload(state_file())
+
+    assert (current_state(workspace), workspace.state_versions.count()) == (None, 1)
+
+
+def test_an_apply_whose_state_did_not_arrive_is_no_success(applying):
+    assert applying.finish(stateSha256=hashlib.sha256(state_file()).hexdigest()).run.status == "interrupted"
+
+
+def test_a_repeated_log_upload_adds_nothing(waiting):
+    for offset, data in [(0, b"one "), (0, b"one "), (0, b"one two "), (8, b"three")]:
+        logs.append_log(waiting.row, offset, data)
+
+    assert logs.read_log(waiting.run_id, 0, 99) == b"one two three"
+    assert logs.read_log(waiting.run_id, 5, 10) == b"wo th"
+    with pytest.raises(Conflict):
+        logs.append_log(waiting.row, 99, b"gap")
+
+
+@pytest.mark.django_db(transaction=True)
+def test_of_approve_reject_and_supersede_exactly_one_wins(cast, runner_for):
+    cast.root("PATCH", "tenants/acme/", {"spec": {"maxConcurrentRuns": 200}})
+    user, start = cast.admin.user, threading.Barrier(3)
+
+    def attempt(action, *arguments):
+        start.wait()
+        try:
+            return bool(action(*arguments, acting_user=user))
+        except Conflict:
+            return False
+        finally:
+            connection.close()
+
+    for round_ in range(50):
+        runner = runner_for(cast.workspace(f"w{round_}")).plan()
+        run = runner.run
+        with ThreadPoolExecutor(3) as pool:
+            approved = pool.submit(attempt, actions.approve, run, Approve.parse(runner.approval))
+            rejected = pool.submit(attempt, actions.reject, run, "")
+            queued = pool.submit(attempt, actions.queue_run, run.workspace, NewRun())
+
+        outcome = (approved.result(), rejected.result(), runner.run.status, run.approvals.count())
+        assert outcome in [(True, False, "applying", 1), (False, True, "rejected", 0), (False, False, "superseded", 0)]
+        assert queued.result()

@@ -1,0 +1,28 @@
+"""Settings for tests that run Django in their own process. The services start when a test first needs them."""
+
+import os
+
+from tests.support.services import POSTGRES, REDIS_SERVICE
+
+# Nothing from the developer's own installation may steer a test.
+KEPT = ("TERRACE_TEST_", "TERRACE_CACHE_DIR", "TERRACE_CONDA_CHANNEL")
+for name in [name for name in os.environ if name.startswith("TERRACE_") and not name.startswith(KEPT)]:
+    del os.environ[name]
+
+OWN = {
+    "TERRACE_SECRET_KEY": "the secret key of the tests, which signs nothing that matters",
+    "TERRACE_ENCRYPTION_KEYS": "the-encryption-key-of-the-tests-which-guards-nothing",
+    "TERRACE_DATABASE_URL": POSTGRES.url("terrace"),
+    "TERRACE_REDIS_URL": REDIS_SERVICE.url,
+    "TERRACE_EXECUTOR": "local",
+    "TERRACE_LOG_FORMAT": "text",
+    "TERRACE_LOG_LEVEL": "WARNING",
+}
+os.environ.update(OWN)
+
+from terrace.config.settings import *  # noqa: E402, F403
+
+for name in OWN:
+    del os.environ[name]
+
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

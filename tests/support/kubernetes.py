@@ -1,0 +1,71 @@
+"""The test cluster, through kubectl."""
+
+import base64
+import json
+import os
+import secrets
+import subprocess
+
+from terrace_cli import programs
+from tests.support.waiting import eventually
+
+KUBECTL = programs.Program("kubectl", "kubernetes-client", "1.34", "kubectl", "TERRACE_TEST_KUBECTL")
+RESTRICTED = {"pod-security.kubernetes.io/enforce": "restricted"}
+
+
+class Cluster:
+    def __init__(self, kubeconfig, runner_image):
+        self.kubeconfig, self.runner_image = kubeconfig, runner_image
+        self.argv = [programs.obtain(KUBECTL), "--kubeconfig", kubeconfig]
+        self.env = {name: value for name, value in os.environ.items() if not name.startswith(("KUBE", "HELM_"))}
+
+    def attempt(self, *arguments, stdin=None):
+        argv = [*self.argv, *arguments]
+        return subprocess.run(argv, input=stdin, env=self.env, capture_output=True, text=True, timeout=240)
+
+    def __call__(self, *arguments, stdin=None):
+        ended = self.attempt(*arguments, stdin=stdin)
+        assert ended.returncode == 0, ended.stderr
+        return ended.stdout
+
+    def get(self, kind, name, namespace="default"):
+        return json.loads(self("get", kind, name, "-n", namespace, "-o", "json", "--ignore-not-found") or "null")
+
+    def find(self, kind, namespace, selector=""):
+        return json.loads(self("get", kind, "-n", namespace, "-l", selector, "-o", "json"))["items"]
+
+    def create(self, kind, name, namespace=None, labels=None, **body):
+        metadata = {"name": name, "namespace": namespace, "labels": labels}
+        self("create", "-f", "-", stdin=json.dumps({"apiVersion": "v1", "kind": kind, "metadata": metadata, **body}))
+
+    def namespace(self, name=None):
+        name = name or f"app-{secrets.token_hex(4)}"
+        self.create("Namespace", name, labels=RESTRICTED)
+        return name
+
+    def secret(self, namespace, name):
+        found = self.get("secret", name, namespace)
+        return found and {key: base64.b64decode(value).decode() for key, value in found.get("data", {}).items()}
+
+    def holds(self, namespace, name, data):
+        eventually(lambda: self.secret(namespace, name), lambda found: found == data)
+
+    def printed_by_a_pod(self, namespace, script, env):
+        security = {
+            "runAsNonRoot": True,
+            "allowPrivilegeEscalation": False,
+            "capabilities": {"drop": ["ALL"]},
+            "seccompProfile": {"type": "RuntimeDefault"},
+        }
+        container = {"name": "app", "image": self.runner_image, "command": ["sh", "-c", script], "env": env}
+        eventually(lambda: self.get("serviceaccount", "default", namespace))
+        spec = {"restartPolicy": "Never", "containers": [{**container, "securityContext": security}]}
+        self.create("Pod", "app", namespace, spec=spec)
+        eventually(lambda: self.get("pod", "app", namespace)["status"], lambda status: status["phase"] == "Succeeded")
+        return self("logs", "app", "-n", namespace)
+
+    def pods_of(self, tenant, run):
+        return self.find("pods", tenant.namespace, f"run.terraform-operator.io/run-id={run.id}")
+
+    def run_in(self, pod, *command):
+        return self("exec", "-n", pod["metadata"]["namespace"], pod["metadata"]["name"], "--", *command)

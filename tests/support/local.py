@@ -1,0 +1,87 @@
+"""`terrace up` as a child process."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from tests.support.api import Api
+from tests.support.waiting import eventually, free_port
+
+ROOT = Path(__file__).resolve().parents[2]
+TERRACE = [sys.executable, "-m", "terrace_cli"]
+
+
+class LocalTerrace:
+    def __init__(self, folder, *options, command=TERRACE, env=None, port=None):
+        self.folder, self.data, self.port = folder, folder / "data", port or free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.argv = [*command, "up", "--port", str(self.port), "--data", self.data, *options]
+        self.env = {**os.environ, **(env or {})}
+        self.process = None
+
+    def __enter__(self):
+        try:
+            return self.start()
+        except BaseException:
+            self.stop()
+            raise
+
+    def __exit__(self, *_):
+        self.stop()
+
+    def start(self):
+        with (self.folder / "terminal").open("w") as terminal:
+            self.process = subprocess.Popen(
+                self.argv, cwd=self.folder, env=self.env, stdout=terminal, stderr=terminal, start_new_session=True
+            )
+        eventually(lambda: "Ctrl-C stops" in self.printed or self.process.poll() is not None, seconds=300)
+        assert self.process.poll() is None, self.printed
+        self.password = re.search(r"Password +(\S+)", self.printed)[1]
+        self.api = Api(self.url, (self.data / "admin-token").read_text().strip())
+        return self
+
+    def press_ctrl_c(self):
+        os.killpg(self.process.pid, signal.SIGINT)
+
+    def stop(self):
+        # The second Ctrl-C ends a runner that a failed test left waiting.
+        for _ in range(2):
+            if self.process and self.process.poll() is None:
+                self.press_ctrl_c()
+                with suppress(subprocess.TimeoutExpired):
+                    self.process.wait(30)
+
+    def refusal(self):
+        """Runs the command to its failure, and returns what it said."""
+        ended = subprocess.run(self.argv, cwd=self.folder, env=self.env, capture_output=True, text=True, timeout=180)
+        assert ended.returncode == 1
+        assert "Traceback" not in ended.stdout + ended.stderr
+        return ended.stderr
+
+    @property
+    def printed(self):
+        return (self.folder / "terminal").read_text()
+
+    @property
+    def logs(self):
+        return "".join(log.read_text() for log in (self.data / "logs").iterdir())
+
+    def descendants(self):
+        return psutil.Process(self.process.pid).children(recursive=True)
+
+    def child(self, word):
+        return next(child for child in psutil.Process(self.process.pid).children() if word in " ".join(child.cmdline()))
+
+    def runners_of(self, run):
+        found = []
+        for process in self.descendants():
+            with suppress(psutil.Error):
+                if process.environ().get("TERRACE_WORK_DIR", "").endswith(run.id):
+                    found.append(process)
+        return found

@@ -1,0 +1,60 @@
+"""Root modules and repositories for the real engine. None needs a provider from a registry."""
+
+import json
+import os
+import subprocess
+
+GREETING = """
+variable "name" { default = "world" }
+resource "terraform_data" "greeting" { input = "hello ${var.name}" }
+output "greeting" { value = terraform_data.greeting.output }
+"""
+
+
+def running(command):
+    """One resource that finishes at once, then one whose creation runs a shell command."""
+    return f"""
+resource "terraform_data" "first" {{}}
+resource "terraform_data" "second" {{
+  depends_on = [terraform_data.first]
+  provisioner "local-exec" {{ command = {json.dumps(command)} }}
+}}
+output "done" {{ value = "yes" }}
+"""
+
+
+def waiting_for(gate):
+    """Its apply prints `at-the-gate`, and goes on when the file exists."""
+    return running(f"printf 'at-the-%s\\n' gate; until [ -e {gate} ]; do sleep 0.1; done; printf 'went-%s\\n' through")
+
+
+def state_file(serial=1, lineage="first", resources=0, outputs=None):
+    resource = {"mode": "managed", "type": "terraform_data", "provider": 'provider["terraform.io/builtin/terraform"]'}
+    state = {
+        "version": 4,
+        "serial": serial,
+        "lineage": lineage,
+        "outputs": outputs or {},
+        "resources": [{**resource, "name": f"r{n}", "instances": [{"attributes": {}}]} for n in range(resources)],
+    }
+    return json.dumps(state).encode()
+
+
+class Repository:
+    def __init__(self, path):
+        self.path, self.url = path, f"file://{path}"
+        path.mkdir()
+        self.git("init", "--quiet", "--initial-branch=main")
+
+    def git(self, *arguments):
+        identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
+        env = {**os.environ, "GIT_CONFIG_GLOBAL": os.devnull}
+        return subprocess.check_output(["git", *identity, *arguments], cwd=self.path, env=env, text=True).strip()
+
+    def commit(self, files):
+        for name, text in files.items():
+            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.path / name).write_text(text)
+        self.git("add", "--all")
+        self.git("commit", "--quiet", "--message=Change")
+        return self.git("rev-parse", "HEAD")

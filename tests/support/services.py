@@ -1,0 +1,78 @@
+"""A PostgreSQL and a Redis of the tests' own, on loopback."""
+
+import os
+import secrets
+import shutil
+import signal
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import psycopg
+
+from terrace_cli import programs
+from tests.support.waiting import eventually, free_port, listens
+
+POSTGRESQL = programs.Program("PostgreSQL", "postgresql", "17", "postgres", "TERRACE_TEST_POSTGRES")
+IS_ROOT = os.geteuid() == 0
+
+
+class Postgres:
+    def __init__(self):
+        self.port, self.password = free_port(), secrets.token_hex(8)
+
+    def url(self, database):
+        return f"postgres://postgres:{self.password}@127.0.0.1:{self.port}/{database}"
+
+    @contextmanager
+    def running(self):
+        # It refuses to run as root, and another user cannot enter root's home.
+        postgres = programs.obtain(POSTGRESQL, Path("/var/cache/terrace-tests") if IS_ROOT else None)
+        with tempfile.TemporaryDirectory() as folder:
+            owner = {"cwd": folder, **({"user": "nobody"} if IS_ROOT else {})}
+            Path(folder, "password").write_text(self.password)
+            if IS_ROOT:
+                shutil.chown(folder, "nobody")
+            options = ["-D", "data", "-U", "postgres", "--pwfile=password", "--auth=password", "--no-sync"]
+            initdb = [postgres.with_name("initdb"), *options, "--encoding=UTF8", "--locale=C"]
+            subprocess.run(initdb, check=True, stdout=subprocess.DEVNULL, **owner)
+            argv = [postgres, "-D", "data", "-F", "-p", str(self.port), "-h", "127.0.0.1", "-k", folder]
+            with subprocess.Popen(argv, stderr=subprocess.DEVNULL, **owner) as process:
+                try:
+                    eventually(self._answers)
+                    yield self
+                finally:
+                    process.send_signal(signal.SIGQUIT)
+
+    def new_database(self):
+        name = f"terrace_{secrets.token_hex(4)}"
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+    def _answers(self):
+        try:
+            psycopg.connect(self.url("postgres")).close()
+        except psycopg.OperationalError:
+            return False
+        return True
+
+
+class Redis:
+    def __init__(self):
+        self.port = free_port()
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+
+    @contextmanager
+    def running(self):
+        argv = [programs.obtain(programs.REDIS), "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        with subprocess.Popen(argv, stdout=subprocess.DEVNULL) as process:
+            try:
+                eventually(lambda: listens(self.port))
+                yield self
+            finally:
+                process.terminate()
+
+
+POSTGRES, REDIS_SERVICE = Postgres(), Redis()

@@ -1,0 +1,11 @@
+import os
+
+import pytest
+
+
+def unavailable(tier, remedy):
+    """Leaves a tier out on a developer's machine. CI must run them all."""
+    message = f"The {tier} tests did not run. To enable them, {remedy}."
+    if os.environ.get("CI"):
+        pytest.fail(message, pytrace=False)
+    pytest.skip(message)

@@ -1,0 +1,91 @@
+"""Values arrive as they were given, and secrets stay hidden."""
+
+import json
+import secrets
+
+from tests.support.api import UNATTENDED
+from tests.support.modules import running
+
+AWKWARD = ['say "hi"', "back\\slash\\n", "two\nlines\r\n", "${x}", "%{ if x }", "007", "", " padded ", "ü ☃ 😀", "null"]
+LEAKY = """
+variable "password" {}
+variable "count_of" {
+  type    = number
+  default = 1
+}
+resource "terraform_data" "user" {
+  input = "login:${var.password}"
+  provisioner "local-exec" { command = "echo ${var.password} $API_KEY" }
+}
+output "copied" { value = terraform_data.user.output }
+"""
+
+
+def test_strings_arrive_unchanged(terrace):
+    given = {f"v{index}": value for index, value in enumerate(AWKWARD)}
+    inline = "".join(f'variable "{key}" {{}}\noutput "{key}" {{ value = var.{key} }}\n' for key in given)
+    variables = [{"key": key, "value": value} for key, value in given.items()]
+    workspace = terrace.api.tenant(approval=UNATTENDED).workspace(inline=inline, variables=variables)
+
+    workspace.run.reaches("applied")
+
+    assert workspace.outputs() == given
+
+
+def test_hcl_values_keep_their_types_and_every_digit(terrace):
+    value = "{ on = true, none = null, pi = 3.1415926535897932384626433832, list = [1, 2] }"
+    inline = 'variable "v" {}\noutput "v" { value = var.v }\noutput "absent" { value = null }'
+    tenant = terrace.api.tenant(approval=UNATTENDED)
+    workspace = tenant.workspace(inline=inline, variables=[{"key": "v", "value": value, "hcl": True}])
+
+    workspace.run.reaches("applied")
+
+    text = terrace.api.http.get(f"{workspace.path}outputs/").text
+    assert '"value":{"list":[1,2],"none":null,"on":true,"pi":3.1415926535897932384626433832}' in text
+    assert "absent" not in text
+
+
+def test_the_engine_gets_its_variables_and_nothing_of_the_server(terrace):
+    variables = [{"key": "REGION", "value": "north", "environmentVariable": True}]
+    run = terrace.api.tenant(approval=UNATTENDED).workspace(inline=running("env"), variables=variables).run
+
+    run.reaches("applied")
+
+    assert "REGION=north" in run.log()
+    assert "TERRACE_" not in run.log()
+    assert "TF_CLI_CONFIG_FILE" not in run.log()
+
+
+def test_no_secret_shows_anywhere_now_or_after_it_changed(terrace):
+    old, new, key, mistyped = markers = [f"marker-{secrets.token_hex(8)}" for _ in range(4)]
+    variables = [
+        {"key": "password", "value": old, "sensitive": True},
+        {"key": "API_KEY", "value": key, "sensitive": True, "environmentVariable": True},
+    ]
+    workspace = terrace.api.tenant(approval=UNATTENDED).workspace(inline=LEAKY, variables=variables)
+    workspace.run.reaches("applied")
+    assert "(sensitive value) (sensitive value)" in workspace.run.log()
+    workspace.set("password", new, sensitive=True)
+    workspace.run.reaches("applied")
+    workspace.set("count_of", mistyped, sensitive=True)
+    workspace.run.reaches("failed")
+
+    paths = [workspace.path + below for below in ("", "outputs/", "runs/", "state-versions/")] + ["audit/"]
+    paths += [f"runs/{run['id']}/{below}" for run in workspace.runs() for below in ("log/", "plan/")]
+    seen = "".join(terrace.api.http.get(path).text for path in paths).encode() + terrace.logs.encode()
+    seen += b"".join(file.read_bytes() for file in terrace.data.glob("terrace.sqlite3*"))
+    assert [marker for marker in markers if marker.encode() in seen] == []
+    assert workspace.outputs() == {"copied": f"login:{new}"}
+
+
+def test_a_large_state_is_kept_whole(terrace, repository):
+    noise = secrets.token_hex(3 * 1024 * 1024)
+    module = 'output "noise" {\n value = file("noise")\n sensitive = true\n}'
+    repository.commit({"main.tf": module, "noise": noise})
+    workspace = terrace.api.tenant(approval=UNATTENDED).workspace(git={"url": repository.url})
+
+    workspace.run.reaches("applied")
+
+    state = terrace.api.http.get(f"{workspace.path}state-versions/{workspace.state_versions()[0]['id']}/download/")
+    assert json.loads(state.content)["outputs"]["noise"]["value"] == noise
+    workspace.queue().reaches("no_changes")

@@ -1,0 +1,115 @@
+import base64
+import io
+import json
+import subprocess
+import sys
+import tarfile
+
+import pytest
+
+from terrace_runner import bundle
+from terrace_runner.changes import load_exact, masked_plan
+from terrace_runner.errors import Failed
+from terrace_runner.log import Log
+from terrace_runner.redaction import MASK, Redactor
+from tests.support.local import ROOT
+
+
+def knowing(*secrets):
+    redactor = Redactor()
+    redactor.add_given(secrets)
+    return redactor
+
+
+@pytest.mark.parametrize(
+    ("secret", "printed"),
+    [
+        ("s3cret", "s3cret"),
+        ('say "x"\\', json.dumps('say "x"\\')[1:-1]),
+        ("pass${word}", "pass$${word}"),
+        ("long pass phrase", "long pass\n  phrase"),
+        ("first line\nsecond line", "second line"),
+        ('{ token = "inner-value" }', "inner-value"),
+        ("user:password", base64.b64encode(b"user:password").decode().rstrip("=")),
+        ("ab" * 100_000, "ab" * 100_000),
+    ],
+    ids=["plain", "escaped", "template", "wrapped", "one line", "inside HCL", "base64", "large"],
+)
+def test_a_secret_is_masked_in_each_form(secret, printed):
+    assert knowing(secret).redact(f"<{printed}>") == f"<{MASK}>"
+    assert knowing(secret).finds(f"<{printed}>")
+
+
+def test_a_secret_inside_another_leaves_nothing_showing():
+    assert knowing("abcd", "abcd-efgh").redact("abcd-efgh") == MASK
+
+
+def attributes(change, redactor=None):
+    resource = {"address": "a.b", "type": "a", "change": {"actions": ["update"], **change}}
+    (masked,) = masked_plan({"resource_changes": [resource]}, redactor or Redactor())["resources"]
+    return {item.pop("path"): {key: value for key, value in item.items() if value} for item in masked["attributes"]}
+
+
+def test_a_plan_shows_only_what_changes_with_exact_numbers():
+    change = load_exact(b'{"before": {"same": 1, "n": 0.1}, "after": {"same": 1, "n": 0.12345678901234567890123}}')
+
+    assert attributes({**change, "after_unknown": {"id": True}, "replace_paths": [["n"]]}) == {
+        "id": {"unknown": True},
+        "n": {"before": "0.1", "after": "0.12345678901234567890123", "forcesReplacement": True},
+    }
+
+
+def test_a_plan_hides_marked_values_their_keys_and_unmarked_copies():
+    change = {"before": {}, "after": {"map": {"key": "x"}, "copy": "a-s3cret-b"}, "after_sensitive": {"map": True}}
+
+    assert attributes(change, knowing("s3cret")) == {"map": {"sensitive": True}, "copy": {"sensitive": True}}
+
+
+def test_a_bundle_keeps_modes_and_links(tmp_path):
+    source, target, archive = tmp_path / "source", tmp_path / "target", io.BytesIO()
+    (source / "providers").mkdir(parents=True)
+    (source / "script").write_text("text")
+    (source / "script").chmod(0o750)
+    (source / "link").symlink_to("script")
+
+    bundle.pack(source, archive, without=[source / "providers"], limit=100)
+    bundle.unpack(io.BytesIO(archive.getvalue()), target, limit=100)
+
+    assert sorted(path.name for path in target.iterdir()) == ["link", "script"]
+    assert ((target / "link").read_text(), (target / "script").stat().st_mode & 0o777) == ("text", 0o750)
+    with pytest.raises(Failed, match="TERRACE_MAX_BUNDLE_BYTES"):
+        bundle.unpack(io.BytesIO(archive.getvalue()), tmp_path / "small", limit=3)
+
+
+@pytest.mark.parametrize("name", ["../escaped", "{outside}/escaped", "link/escaped"])
+def test_a_bundle_cannot_write_outside_its_folder(tmp_path, name):
+    archive, link = io.BytesIO(), tarfile.TarInfo("link")
+    link.type, link.linkname = tarfile.SYMTYPE, str(tmp_path)
+    with tarfile.open(fileobj=archive, mode="w:gz") as tar:
+        tar.addfile(link)
+        tar.addfile(tarfile.TarInfo(name.format(outside=tmp_path)), io.BytesIO())
+
+    with pytest.raises(Failed):
+        bundle.unpack(io.BytesIO(archive.getvalue()), tmp_path / "folder", limit=100)
+    assert not (tmp_path / "escaped").exists()
+
+
+def test_a_long_log_loses_its_middle():
+    class Recorder(bytearray):
+        def call(self, method, path, data, insist):
+            self += data
+
+    sent = Recorder()
+    log = Log(sent, Redactor(), limit=20_000)
+    for number in range(10_000):
+        log.write(f"line {number}\n")
+    log.flush(30)
+
+    assert sent.startswith(b"line 0\n")
+    assert sent.endswith(b"line 9999\n")
+    assert b"bytes were dropped here" in sent
+    assert len(sent) < 20_100
+
+
+def test_the_runner_needs_only_the_standard_library():
+    subprocess.run([sys.executable, "-S", "-c", "import terrace_runner.__main__"], cwd=ROOT / "platform", check=True)
