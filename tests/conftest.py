@@ -2,7 +2,9 @@ import os
 
 import pytest
 
-pytest.register_assert_rewrite("tests.support.api", "tests.support.kubernetes", "tests.support.local")
+pytest.register_assert_rewrite(
+    "tests.support.api", "tests.support.helm", "tests.support.kubernetes", "tests.support.local"
+)
 
 from tests.support.local import LocalTerrace  # noqa: E402
 from tests.support.modules import Repository  # noqa: E402

@@ -65,6 +65,7 @@ def run_up(port: int, data: Path, *, demo: bool, cluster: Cluster | None) -> Non
         # A socket in a private folder: no port to find, and no other user can reach it.
         redis_socket = Path(scratch) / "redis.sock"
         environment = _environment(port, data, keys, redis_socket) | _executor_environment(cluster)
+        _check_orphans(data, environment["TERRACE_RUNNER_URL"])
         redis = programs.obtain(programs.REDIS)
 
         signals, children = Signals(), Children(data / "logs", environment)
@@ -97,6 +98,15 @@ def run_up(port: int, data: Path, *, demo: bool, cluster: Cluster | None) -> Non
             children.stop()
 
 
+def _check_orphans(data: Path, url: str) -> None:
+    """Runners outlive a `terrace up` that was killed, and may hold state that they can only send to its address."""
+    for runner in live_runners(data):
+        if (earlier := runner.server_file.read_text()) != url:
+            raise Problem(
+                f"A runner of an earlier start is still waiting for {earlier}. Start on that port until it ends."
+            )
+
+
 def _listen(port: int) -> socket.socket:
     try:
         listener = socket.create_server(("127.0.0.1", port), backlog=1024)
@@ -114,6 +124,8 @@ def _environment(port: int, data: Path, keys: data_dir.Keys, redis_socket: Path)
         "TERRACE_PUBLIC_URL": f"http://127.0.0.1:{port}",
         "TERRACE_RUNNER_URL": f"http://127.0.0.1:{port}",
         "TERRACE_LOG_FORMAT": "text",
+        "TERRACE_OPEN_METRICS": "true",
+        "TERRACE_DATABASE_WAIT_SECONDS": "1",
     }
     fixed = {
         "PYTHONPATH": str(SOURCE_ROOT),
@@ -143,8 +155,7 @@ def _executor_environment(cluster: Cluster | None) -> dict[str, str]:
 
 def _start_services(children: Children, listener: socket.socket) -> None:
     children.start("web", [*PYTHON, "terrace.config.web", "--fd", str(listener.fileno())], pass_fds=[listener.fileno()])
-    quiet = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
-    children.start("worker", [*PYTHON, "celery", "--quiet", "--app", "terrace.config.celery", "worker", *quiet])
+    children.start("worker", [*PYTHON, "terrace.config.worker"])
     children.start("controller", [*PYTHON, "terrace", "controller"])
 
 

@@ -56,10 +56,22 @@ def sensitive_strings(plan: dict[str, Any]) -> Iterator[str]:
     for change in [*changes, *(plan.get("output_changes") or {}).values()]:
         for side in ("before", "after"):
             yield from _marked(change.get(side), change.get(f"{side}_sensitive"))
+    yield from sensitive_inputs(plan)
+
+
+def sensitive_inputs(plan: dict[str, Any]) -> Iterator[str]:
+    """The values of the variables that the code declares sensitive."""
     declared = plan.get("configuration", {}).get("root_module", {}).get("variables") or {}
     for name, variable in (plan.get("variables") or {}).items():
         if declared.get(name, {}).get("sensitive"):
             yield from strings_in(variable.get("value"))
+
+
+def empties_the_state(plan: dict[str, Any]) -> bool:
+    """Code with nothing in it, such as a lone backend or variables file, reads as a wish to destroy everything."""
+    module = plan.get("configuration", {}).get("root_module", {})
+    deletes = any("delete" in resource["change"]["actions"] for resource in plan.get("resource_changes") or [])
+    return deletes and not any(module.get(part) for part in ("resources", "module_calls", "outputs"))
 
 
 def masked_plan(plan: dict[str, Any], redactor: Redactor) -> dict[str, Any]:

@@ -2,23 +2,41 @@
 
 import json
 import os
+import ssl
 from pathlib import Path
 
 from terrace_runner.work import Folders, Work
 
+CA_VARIABLES = ("SSL_CERT_FILE", "GIT_SSL_CAINFO", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "AWS_CA_BUNDLE")
 NOT_INHERITED = ("TF_", "TOFU_", "TERRACE_", "PYTHON")
 
 
 def base_environment(work: Work, folders: Folders) -> dict[str, str]:
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(NOT_INHERITED)}
-    return inherited | {
-        "HOME": str(folders.home),
-        # The runner reads the messages of git.
-        "LANGUAGE": "en",
-        "GIT_TERMINAL_PROMPT": "0",
-        "GIT_ALLOW_PROTOCOL": "https:http:ssh:git" + (":file" if work.allow_local_sources else ""),
-        "GIT_SSH_COMMAND": "ssh -o BatchMode=yes",
-    }
+    proxies = {spell(f"{kind}_proxy"): url for kind, url in work.proxies.items() for spell in (str.lower, str.upper)}
+    return (
+        proxies
+        | inherited
+        | _trust(work, folders)
+        | {
+            "HOME": str(folders.home),
+            # The runner reads the messages of git.
+            "LANGUAGE": "en",
+            "GIT_TERMINAL_PROMPT": "0",
+            "GIT_ALLOW_PROTOCOL": "https:http:ssh:git" + (":file" if work.allow_local_sources else ""),
+            "GIT_SSH_COMMAND": "ssh -o BatchMode=yes",
+        }
+    )
+
+
+def _trust(work: Work, folders: Folders) -> dict[str, str]:
+    """The operator's CA beside the public ones, under each name that common tools look for."""
+    if not work.private_ca:
+        return {}
+    public = ssl.get_default_verify_paths().cafile
+    bundle = folders.root / "ca-bundle.pem"
+    bundle.write_bytes((Path(public).read_bytes() if public else b"") + f"\n{work.private_ca}\n".encode())
+    return dict.fromkeys(CA_VARIABLES, str(bundle))
 
 
 def engine_environment(work: Work, folders: Folders) -> dict[str, str]:

@@ -12,7 +12,8 @@ SHORTEST_FOUND = 8
 # A pattern costs about a second for each megabyte to compile, so larger values are matched as they are.
 LONGEST_IN_PATTERN = 16 * 1024
 MOST_LINES = 1000
-QUOTED = re.compile(r'"((?:[^"\\\n]|\\.)*)"')
+GO_ESCAPES = str.maketrans({char: f"\\u{ord(char):04x}" for char in "<>&"})
+QUOTED = re.compile(r'"((?:[^"\\\n]|\\.)*)"(\s*[:=])?')
 
 
 class Redactor:
@@ -23,12 +24,11 @@ class Redactor:
         self._pattern: re.Pattern[str] | None = None
 
     def add_given(self, values: Iterable[str]) -> None:
-        """Values that a person marked sensitive. One may be HCL or JSON, whose strings are printed apart."""
+        """Values that a person marked sensitive."""
         for value in values:
             self._values.add(value)
-            self._add(value, SHORTEST_GIVEN)
-            for literal in QUOTED.findall(value):
-                self._add(_unescaped(literal), SHORTEST_FOUND)
+            for part in (value, *parts_of(value)):
+                self._add(part, SHORTEST_GIVEN)
         self._compile()
 
     def add_found(self, values: Iterable[str]) -> None:
@@ -60,10 +60,19 @@ class Redactor:
         self._pattern = re.compile("|".join(patterns)) if patterns else None
 
 
+def parts_of(secret: str) -> set[str]:
+    """What code can take out of a secret: it may be padded, have several lines, or be HCL or JSON."""
+    literals = [_unescaped(literal) for literal, is_key in QUOTED.findall(secret) if not is_key]
+    lines = [line.strip() for line in secret.splitlines()[:MOST_LINES]]
+    return {secret.strip(), *(part for part in literals + lines if len(part) >= SHORTEST_FOUND)}
+
+
 def _forms(value: str) -> Iterator[str]:
     yield value
     for escaped in (json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1]):
         yield escaped
+        yield escaped.translate(GO_ESCAPES)
+        yield json.dumps(escaped.translate(GO_ESCAPES), ensure_ascii=False)[1:-1]
         yield escaped.replace("${", "$${").replace("%{", "%%{")
     yield base64.b64encode(value.encode(errors="replace")).decode().rstrip("=")
     yield from (line for line in value.splitlines()[:MOST_LINES] if len(line.strip()) >= SHORTEST_FOUND)

@@ -5,15 +5,16 @@ import sys
 import tempfile
 import traceback
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from terrace_runner import bundle
-from terrace_runner.changes import masked_plan, sensitive_strings
+from terrace_runner.changes import empties_the_state, masked_plan, sensitive_inputs, sensitive_strings
 from terrace_runner.commands import Commands
 from terrace_runner.control import Control
 from terrace_runner.engine import Engine
 from terrace_runner.errors import Failed, Interrupted, Stopped
 from terrace_runner.log import Log
-from terrace_runner.redaction import Redactor
+from terrace_runner.redaction import SHORTEST_FOUND, Redactor, parts_of
 from terrace_runner.server import Server
 from terrace_runner.source import fetch_source
 from terrace_runner.state import StateFile
@@ -27,6 +28,7 @@ class Run:
         self.work, self.server, self.control, self.folders, self.program = work, server, control, folders, program
         self.redactor = Redactor()
         self.redactor.add_given([*work.redact, *(item["value"] for item in work.variables if item["sensitive"])])
+        self.redactor.add_given(urlsplit(work.proxies.get(kind, "")).password or "" for kind in ("http", "https"))
         self.log = Log(server, self.redactor, work.max_log_bytes)
         self.commands = Commands(self.log, control)
         self.state: StateFile | None = None
@@ -79,6 +81,10 @@ class Run:
         has_changes = engine.plan()
         plan, plan_sha256 = engine.show_plan(), _sha256(self.folders.plan_file)
         self.redactor.add_found(sensitive_strings(plan))
+        if empties_the_state(plan) and not self.work.destroy:
+            raise Failed("The code declares no resource, module or output. To remove everything, queue a destroy run.")
+        secrets = [item["value"] for item in self.work.variables if item["sensitive"]]
+        secrets += [value for value in sensitive_inputs(plan) if len(value) >= SHORTEST_FOUND]
         will_apply = has_changes and not self.work.plan_only
         if will_apply:
             self._upload_bundle(state)
@@ -88,6 +94,7 @@ class Run:
             "commit": commit,
             "engineVersion": plan["terraform_version"],
             "plan": masked_plan(plan, self.redactor),
+            "secrets": sorted({part.replace("\x00", "") for secret in secrets for part in parts_of(secret)}),
         }
         # First, so that the log is whole when the run's status changes.
         self.log.flush(FLUSH_SECONDS)

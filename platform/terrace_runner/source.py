@@ -13,7 +13,7 @@ from terrace_runner.work import Folders, Work
 
 CONFIGURATION = (".tf", ".tf.json", ".tofu", ".tofu.json")
 COMMIT = re.compile("[0-9a-f]{7,64}")
-STATE_ENCRYPTION = re.compile(r'^\s*key_provider\s+"|"key_provider"\s*:', re.MULTILINE)
+STATE_ENCRYPTION = re.compile(r'^\s*key_provider\s+["\w]|"key_provider"\s*:', re.MULTILINE)
 
 
 def fetch_source(work: Work, folders: Folders, commands: Commands) -> str:

@@ -54,14 +54,18 @@ class StateFile:
         self.holds_unsaved_state = True
         done = threading.Event()
         watcher = threading.Thread(target=self._watch, args=(done,), daemon=True)
-        watcher.start()
-        try:
-            yield
-        finally:
-            done.set()
-            watcher.join()
-            # The engine writes the rescue file when it cannot write the usual one.
-            self._save_last(rescue_file.read_bytes() if rescue_file.exists() else self._read())
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        # If a provisioner deletes the file, the engine goes on writing to it, and only this handle can read it.
+        with self.path.open("a+b") as handle:
+            watcher.start()
+            try:
+                yield
+            finally:
+                done.set()
+                watcher.join()
+                handle.seek(0)
+                # The engine writes the rescue file when it cannot write the usual one.
+                self._save_last(rescue_file.read_bytes() if rescue_file.exists() else self._read() or handle.read())
 
     def _watch(self, done: threading.Event) -> None:
         seen = self._stamp()

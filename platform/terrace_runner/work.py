@@ -1,8 +1,12 @@
 """What the server gave this runner to do, and where it does it."""
 
+import fcntl
+import os
 import re
 import shutil
 import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Self
@@ -22,6 +26,8 @@ class Work:
     plan_sha256: str
     engine_version: str
     allow_local_sources: bool
+    private_ca: str
+    proxies: dict[str, str]
     hold_seconds: int
     phase_seconds: int
     max_log_bytes: int
@@ -66,11 +72,29 @@ class Folders:
         return self.root / "home"
 
     def create(self) -> None:
-        self.remove()
-        for folder in (self.generation, self.variables, self.home):
-            folder.mkdir(parents=True, exist_ok=True)
+        with self._locked() as owner:
+            self._clear()
+            for folder in (self.generation, self.variables, self.home):
+                folder.mkdir(parents=True, exist_ok=True)
+            owner.write_text(str(os.getpid()))
 
     def remove(self) -> None:
+        """Unless a second runner on this machine has taken the path over."""
+        with self._locked() as owner, suppress(FileNotFoundError):
+            if owner.read_text() == str(os.getpid()):
+                self._clear()
+
+    @contextmanager
+    def _locked(self) -> Iterator[Path]:
+        self.root.parent.mkdir(parents=True, exist_ok=True)
+        parent = os.open(self.root.parent, os.O_RDONLY)
+        try:
+            fcntl.flock(parent, fcntl.LOCK_EX)
+            yield self.root / "owner"
+        finally:
+            os.close(parent)
+
+    def _clear(self) -> None:
         # The root itself may be a mount point, and a module may have left read-only folders.
         for path in self.root.rglob("*"):
             if path.is_dir() and not path.is_symlink():

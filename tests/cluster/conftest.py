@@ -1,27 +1,27 @@
 import os
-from urllib.parse import urlsplit
 
 import pytest
 
+from tests.support.helm import Release
 from tests.support.kubernetes import Cluster
-from tests.support.local import LocalTerrace
-from tests.support.tiers import unavailable
-
-NEEDED = ["TERRACE_TEST_KUBECONFIG", "TERRACE_TEST_RUNNER_IMAGE", "TERRACE_TEST_RUNNER_URL"]
+from tests.support.tiers import setting
 
 
 @pytest.fixture(scope="session")
 def kubectl():
-    if missing := [name for name in NEEDED if not os.environ.get(name)]:
-        unavailable("cluster", f"set {', '.join(missing)} for a disposable cluster, as docs/testing.md describes")
-    return Cluster(os.environ["TERRACE_TEST_KUBECONFIG"], os.environ["TERRACE_TEST_RUNNER_IMAGE"])
+    kubeconfig = setting("cluster", "TERRACE_TEST_KUBECONFIG")
+    return Cluster(kubeconfig, os.environ.get("TERRACE_TEST_RUNNER_IMAGE", "localhost/terrace-runner:test"))
 
 
 @pytest.fixture(scope="session")
-def api(kubectl, tmp_path_factory):
-    url = os.environ["TERRACE_TEST_RUNNER_URL"]
-    options = ["--kubeconfig", kubectl.kubeconfig, "--runner-url", url, "--runner-image", kubectl.runner_image]
-    env = {"TERRACE_SWEEP_SECONDS": "3"}
-    with LocalTerrace(tmp_path_factory.mktemp("cluster"), *options, port=urlsplit(url).port, env=env) as server:
-        yield server.api
-    assert "Traceback" not in server.logs
+def release(kubectl):
+    """The chart with only its two images set, in a namespace that enforces restricted Pod Security."""
+    release = Release(kubectl, os.environ.get("TERRACE_TEST_SERVER_IMAGE", "localhost/terrace-server:test"))
+    release.upgrade()
+    yield release
+    release.disconnect()
+
+
+@pytest.fixture
+def api(release):
+    return release.api

@@ -104,3 +104,14 @@ def test_deleting_a_workspace_retains_its_secret(api, kubectl):
 
     eventually(lambda: not kubectl.find("tf,jobs", tenant.namespace))
     assert kubectl.secret(tenant.namespace, "app-outputs") == HELLO
+
+
+def test_a_custom_resource_of_someone_else_is_left_alone_and_reported(api, kubectl):
+    home = kubectl.namespace()
+    kubectl.create("Terraform", "app", home, apiVersion="run.terraform-operator.io/v1alpha1", spec={"inline": "# mine"})
+
+    workspace = api.tenant(runNamespaces=[home]).workspace(inline=GREETING, autoPlan=False)
+
+    eventually(lambda: len(workspace.read()["status"]["conditions"]) == 3)
+    assert "is not Terrace's" in workspace.condition("Projected")["message"]
+    assert kubectl.get("tf", "app", home)["spec"] == {"inline": "# mine"}

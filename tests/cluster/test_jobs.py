@@ -122,3 +122,34 @@ def test_long_names_that_differ_at_the_end_both_run(api, kubectl):
 
     for name in names:
         kubectl.holds(tenant.namespace, f"{name}-outputs", {"greeting": f"hello {name[-1]}"})
+
+
+def test_an_injected_container_that_never_exits_goes_with_the_run(api, kubectl):
+    home = kubectl.namespace()
+    sidecar = (
+        'Object.spec.containers{name: "sidecar", image: object.spec.containers[0].image,'
+        ' command: ["tini", "sleep", "999"],'
+        " securityContext: Object.spec.containers.securityContext{allowPrivilegeEscalation: false,"
+        ' capabilities: Object.spec.containers.securityContext.capabilities{drop: ["ALL"]}}}'
+    )
+    patch = f'[JSONPatch{{op: "add", path: "/spec/containers/-", value: {sidecar}}}]'
+    pods = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["CREATE"]}
+    policy = {
+        "matchConstraints": {"resourceRules": [pods]},
+        "matchConditions": [{"name": "here", "expression": f"request.namespace == '{home}'"}],
+        "reinvocationPolicy": "Never",
+        "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": patch}}],
+    }
+    version = "admissionregistration.k8s.io/v1beta1"
+    kubectl.create("MutatingAdmissionPolicy", home, apiVersion=version, spec=policy)
+    kubectl.create("MutatingAdmissionPolicyBinding", home, apiVersion=version, spec={"policyName": home})
+    # Pod Security refuses this pod, and names each container that it has by then.
+    probe = ["run", "probe", "--image=none", "-n", home, "--dry-run=server"]
+    eventually(lambda: "sidecar" in kubectl.attempt(*probe).stderr)
+    run = api.tenant(runNamespaces=[home]).workspace(inline=GREETING).run
+    run.reaches("needs_approval")
+    assert len(kubectl.find("pods", home)[0]["spec"]["containers"]) == 2
+
+    run.apply()
+
+    eventually(lambda: not kubectl.find("pods", home))

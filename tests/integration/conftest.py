@@ -1,5 +1,6 @@
 """One cast for every test: a member of each role in `acme`, an outsider who runs `other`, and `root`."""
 
+import hashlib
 import io
 import json
 import secrets
@@ -66,6 +67,7 @@ class ScriptedRunner:
         scheduling.dispatch(workspace.tenant_id)
         run = workspace.runs.filter(runners__ended_at=None, runners__isnull=False).latest("number")
         self.row, self.run_id, self.path = run.runners.get(ended_at=None), run.id, f"runs/{run.id}/"
+        self.state_sha256 = ""
         self.work = claims.claim(self.row, secrets.token_hex(32))
 
     @property
@@ -86,10 +88,11 @@ class ScriptedRunner:
 
     def upload(self, state):
         reports.store_state(self.row, io.BytesIO(state))
+        self.state_sha256 = hashlib.sha256(state).hexdigest()
         return self
 
     def finish(self, outcome="applied", **fields):
-        reports.finish(self.row, reports.Finish.parse({"outcome": outcome, **fields}))
+        reports.finish(self.row, reports.Finish.parse({"outcome": outcome, "stateSha256": self.state_sha256, **fields}))
         return self
 
 

@@ -139,8 +139,21 @@ def test_a_late_state_is_kept_aside(applying):
     assert (current_state(workspace), workspace.state_versions.count()) == (None, 1)
 
 
-def test_an_apply_whose_state_did_not_arrive_is_no_success(applying):
-    assert applying.finish(stateSha256=hashlib.sha256(state_file()).hexdigest()).run.status == "interrupted"
+@pytest.mark.parametrize("left", [hashlib.sha256(state_file()).hexdigest(), ""])
+def test_an_apply_whose_state_did_not_arrive_is_no_success(cast, applying, left):
+    assert applying.finish(stateSha256=left).run.status == "interrupted"
+
+    assert "was interrupted" in cast.root("DELETE", "tenants/acme/", expect=409)["detail"]
+    cast.approver("POST", f"{applying.path}acknowledge/")
+    cast.root("DELETE", "tenants/acme/")
+
+
+def test_an_approver_sees_that_a_run_has_variables_of_its_own(cast):
+    cast.workspace()
+    run = cast.editor("POST", f"{APP}runs/", {"variables": [{"key": "ENDPOINT", "value": "x", "sensitive": True}]})
+
+    assert run["variableKeys"] == ["ENDPOINT"]
+    assert b"ENDPOINT" in cast.approver.browser().get(f"/runs/{run['id']}/").content
 
 
 def test_a_repeated_log_upload_adds_nothing(waiting):

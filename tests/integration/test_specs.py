@@ -1,5 +1,7 @@
 """Tenants, workspaces and variables through the API."""
 
+from base64 import b64encode
+
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
@@ -39,6 +41,11 @@ def test_an_invalid_name_is_refused(cast, name):
         (inline(variables=[{"key": "a", "value": "x" * 262_145}]), "spec.variables[0].value", "MAX_VALUE_BYTES"),
         (inline(variables=[{"key": f"k{n}"} for n in range(2001)]), "spec.variables", "MAX_VARIABLES"),
         (inline(variables=[{"key": "TF_WORKSPACE", "environmentVariable": True}]), "spec.variables[0]", "reserved"),
+        (
+            inline(variables=[{"key": "E", "value": "x" * 200_000, "environmentVariable": True}]),
+            "spec.variables[0]",
+            "128",
+        ),
         ({"git": {"url": "--upload-pack=x"}}, "spec.git.url", "must be an https"),
         ({"git": {"url": "https://me:token@example.com/x"}}, "spec.git.url", "credentials"),
         ({"git": {"url": "file:///srv/x"}}, "spec.git.url", "only with `terrace up`"),
@@ -133,6 +140,27 @@ def test_lists_come_in_pages(cast):
 
     assert [item["name"] for item in first["results"] + second["results"]] == ["a", "b", "c"]
     assert second["next"] is None
+
+
+@pytest.mark.parametrize("cursor", ["x", b64encode(b"p=0001-01-01T00:00:00%2B23:00").decode(), "cD1ub25zZW5zZQ=="])
+def test_a_made_up_cursor_breaks_nothing(cast, cursor):
+    answer = cast.viewer.send("GET", f"runs/?cursor={cursor}")
+
+    assert answer.status_code == 200 or answer.json()["errors"][0]["field"] == "cursor"
+
+
+def test_the_form_takes_as_many_variables_as_the_limit(cast):
+    columns = {
+        "key": [f"k{n}" for n in range(2000)],
+        "value": ["v"] * 2000,
+        "kind": ["text"] * 2000,
+        "secrecy": ["plain"] * 2000,
+    }
+    form = {"tenant": "acme", "name": "app", "source": "inline", "inline": GREETING}
+
+    cast.editor.browser().post("/new/workspace/", form | {f"variable_{name}": cells for name, cells in columns.items()})
+
+    assert len(Workspace.objects.get().variables) == 2000
 
 
 @pytest.mark.parametrize("path", [WORKSPACES, "runs/", "tenants/acme/audit/", "/"])

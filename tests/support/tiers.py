@@ -9,3 +9,7 @@ def unavailable(tier, remedy):
     if os.environ.get("CI"):
         pytest.fail(message, pytrace=False)
     pytest.skip(message)
+
+
+def setting(tier, variable):
+    return os.environ.get(variable) or unavailable(tier, f"set {variable} as docs/testing.md describes")

@@ -27,7 +27,9 @@ def fragile(tmp_path_factory):
 
 
 def broker(terrace):
-    return redis.Redis(unix_socket_path=terrace.child("celery").environ()["TERRACE_REDIS_URL"].partition("://")[2])
+    return redis.Redis(
+        unix_socket_path=terrace.child("config.worker").environ()["TERRACE_REDIS_URL"].partition("://")[2]
+    )
 
 
 def test_the_runner_retries_through_an_outage(fragile, tmp_path):
@@ -60,7 +62,7 @@ def test_lost_answers_repeat_nothing(fragile, tmp_path):
 
 
 def test_the_sweep_finds_a_run_whose_messages_were_lost(fragile):
-    tenant, worker = fragile.api.tenant(approval=UNATTENDED), fragile.child("celery")
+    tenant, worker = fragile.api.tenant(approval=UNATTENDED), fragile.child("config.worker")
     queue = broker(fragile)
     worker.suspend()
     try:
@@ -108,3 +110,22 @@ def test_nothing_of_a_finished_run_stays_on_disk(fragile):
     run.reaches("applied")
 
     eventually(lambda: [*fragile.data.glob("work/*"), *fragile.data.glob("runners/*")], lambda left: not left)
+
+
+def test_a_runner_that_wakes_late_leaves_its_successor_alone(fragile, tmp_path):
+    workspace = fragile.api.tenant().workspace(inline=waiting_for(tmp_path / "gate"))
+    run = workspace.run
+    run.reaches("needs_approval")
+    (sleeper,) = fragile.runners_of(run)
+    sleeper.suspend()
+    try:
+        run.approve().logs("at-the-gate")
+    finally:
+        sleeper.resume()
+
+    sleeper.wait(60)
+
+    assert (fragile.data / "work" / run.id / "generation/main/main.tf").exists()
+    (tmp_path / "gate").touch()
+    run.reaches("applied")
+    assert (workspace.resources(), run.log().count("==> apply")) == (["first", "second"], 1)

@@ -87,3 +87,39 @@ def test_a_phase_ends_at_its_time_limit(tenant):
     workspace = tenant.workspace(inline=running("sleep 600"), runner={"timeoutSeconds": 4})
 
     assert "longer than its limit of 4 s" in workspace.run.reaches("failed")["message"]
+
+
+def test_code_with_nothing_in_it_destroys_nothing(tenant):
+    workspace = tenant.workspace(inline=GREETING)
+    workspace.run.reaches("applied")
+
+    workspace.patch(inline='# later\nvariable "name" { default = "" }')
+
+    assert "declares no resource" in workspace.run.reaches("failed")["message"]
+    assert workspace.resources() == ["greeting"]
+
+
+def test_another_kind_of_source_needs_a_persons_word(tenant, repository):
+    repository.commit({"main.tf": GREETING.replace("hello", "goodbye")})
+    workspace = tenant.workspace(inline=GREETING)
+    workspace.run.reaches("applied")
+
+    workspace.patch(inline=None, git={"url": repository.url})
+
+    assert "changed from inline to git" in workspace.run.reaches("failed")["message"]
+    workspace.queue(keepState=True).apply()
+    workspace.queue().reaches("no_changes")
+
+
+def test_state_encryption_is_refused(tenant):
+    inline = 'terraform {\n encryption {\n  key_provider pbkdf2 k { passphrase = "sixteen-characters" }\n }\n}'
+
+    assert "state encryption" in tenant.workspace(inline=inline + GREETING).run.reaches("failed")["message"]
+
+
+def test_a_provisioner_that_deletes_the_state_file_loses_nothing(tenant):
+    workspace = tenant.workspace(inline=running("rm -f *.tfstate*"))
+
+    workspace.run.reaches("applied")
+
+    assert workspace.resources() == ["first", "second"]

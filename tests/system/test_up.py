@@ -36,9 +36,20 @@ def test_ctrl_c_ends_every_child_and_the_next_start_finds_the_data(tmp_path):
         applying.run.reaches("interrupted")
         assert "first" in applying.resources()
 
-        children = terrace.descendants()
+
+def test_an_apply_outlives_a_killed_terrace_up(tmp_path):
+    with LocalTerrace(tmp_path) as terrace:
+        run = terrace.api.tenant(approval=UNATTENDED).workspace(inline=waiting_for(tmp_path / "gate")).run
+        run.logs("at-the-gate")
+        services = psutil.Process(terrace.process.pid).children()
+
         terrace.process.kill()
-        eventually(lambda: survivors(children), lambda left: not left)
+
+        eventually(lambda: survivors(services), lambda left: not left)
+        (tmp_path / "gate").touch()
+        assert f"still waiting for {terrace.url}" in LocalTerrace(tmp_path).refusal()
+        terrace.start()
+        run.reaches("applied")
 
 
 def test_a_port_in_use(tmp_path):

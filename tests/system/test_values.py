@@ -89,3 +89,38 @@ def test_a_large_state_is_kept_whole(terrace, repository):
     state = terrace.api.http.get(f"{workspace.path}state-versions/{workspace.state_versions()[0]['id']}/download/")
     assert json.loads(state.content)["outputs"]["noise"]["value"] == noise
     workspace.queue().reaches("no_changes")
+
+
+def test_a_part_of_a_secret_is_secret_too(terrace):
+    inline = """
+    variable "db" {}
+    variable "pasted" {}
+    variable "odd" {}
+    variable "declared" { sensitive = true }
+    variable "late" {}
+    resource "terraform_data" "copy" { input = var.declared }
+    resource "terraform_data" "held" { input = [var.db.password, var.late] }
+    output "field" { value = var.db.password }
+    output "trimmed" { value = trimspace(var.pasted) }
+    output "encoded" { value = jsonencode({ p = var.odd }) }
+    output "copied" { value = terraform_data.copy.output }
+    output "harmless" { value = "a password is needed" }
+    """
+    variables = [
+        {"key": "db", "value": '{ "password" = "MARKER-field" }', "hcl": True, "sensitive": True},
+        {"key": "pasted", "value": "MARKER-pasted\n", "sensitive": True},
+        {"key": "odd", "value": 'MARKER&"odd"', "sensitive": True},
+        {"key": "declared", "value": "MARKER-declared"},
+        {"key": "late", "value": "MARKER-late"},
+    ]
+    workspace = terrace.api.tenant(approval=UNATTENDED).workspace(inline=inline, variables=variables, autoPlan=False)
+    workspace.queue().reaches("applied")
+    assert [name for name, output in workspace.read("outputs/").items() if not output["sensitive"]] == ["harmless"]
+
+    workspace.set("late", None, sensitive=True)
+    workspace.set("late", "another-value", sensitive=True)
+    workspace.set("db", '{ password = "another-field" }', hcl=True, sensitive=True)
+    run = workspace.queue()
+
+    run.reaches("applied")
+    assert "MARKER" not in run.log() + json.dumps(run.read("plan/"))

@@ -53,3 +53,9 @@ class Chunk(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["blob", "index"], name="one_chunk_per_index")]
+
+
+class KeyInUse(models.Model):
+    """The id of each key that stored data may be sealed with. A process that lacks one of them must not start."""
+
+    id = models.CharField(max_length=8, primary_key=True)

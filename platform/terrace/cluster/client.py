@@ -1,6 +1,7 @@
 """A small client that speaks in plain dictionaries, over the official one's credentials and transport."""
 
 import json
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -16,6 +17,8 @@ GROUP = "run.terraform-operator.io"
 VERSION = "v1alpha1"
 TIMEOUT_SECONDS = (5, 15)
 WATCH_SECONDS = 240
+# A new RoleBinding takes a moment to count.
+NEW_BINDING_PAUSES = (0.02, 0.1, 0.3)
 ONLY_METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1,application/json"
 
 
@@ -55,12 +58,14 @@ class Kind:
         if self.get(*_address(manifest)) is None:
             self.create_once(manifest)
 
-    def create_once(self, manifest: Object) -> None:
+    def create_once(self, manifest: Object) -> Object | None:
+        """None if it exists already."""
         try:
-            self.create(manifest)
+            return self.create(manifest)
         except ClusterError as error:
             if error.status != 409:
                 raise
+            return None
 
     def replace(self, changed: Object, subresource: str = "") -> Object:
         """`changed` carries the uid and resourceVersion that were read, so a concurrent change makes this fail."""
@@ -101,6 +106,7 @@ PODS = Kind("v1", "Pod", "pods")
 EVENTS = Kind("v1", "Event", "events")
 JOBS = Kind("batch/v1", "Job", "jobs")
 TOKEN_REVIEWS = Kind("authentication.k8s.io/v1", "TokenReview", "tokenreviews")
+ROLE_BINDINGS = Kind("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings")
 CRDS = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions")
 TENANTS = Kind(f"{GROUP}/{VERSION}", "Tenant", "tenants")
 TERRAFORMS = Kind(f"{GROUP}/{VERSION}", "Terraform", "terraforms")
@@ -121,6 +127,9 @@ def connect() -> Any:
     except Exception as error:  # a malformed kubeconfig raises all sorts
         source = f"The kubeconfig {settings.KUBECONFIG}" if settings.KUBECONFIG else "The pod's service account"
         raise ClusterError(0, f"{source} cannot be used: {' '.join(str(error).split())}") from None
+    if not settings.KUBECONFIG:
+        # The proxy is for the world outside.
+        configuration.proxy = None
     configuration.retries = 1
     configuration.connection_pool_maxsize = 16
     return client.ApiClient(configuration)
@@ -137,7 +146,14 @@ def _call(
     query: dict[str, str] | None = None,
     accept: str = "application/json",
 ) -> Object:
-    return dict(json.loads(_read(_send(method, path, body, query or {}, accept, TIMEOUT_SECONDS))))
+    pauses = iter(NEW_BINDING_PAUSES)
+    while True:
+        try:
+            return dict(json.loads(_read(_send(method, path, body, query or {}, accept, TIMEOUT_SECONDS))))
+        except ClusterError as error:
+            if error.status != 403 or " cannot " not in str(error) or not (pause := next(pauses, 0)):
+                raise
+            time.sleep(pause)
 
 
 def _send(

@@ -7,6 +7,7 @@ from django.db import transaction
 from terrace.cluster import inventory, manifests
 from terrace.cluster.client import SECRETS, ClusterError
 from terrace.cluster.models import Placed
+from terrace.core.measures import DELIVERY_FAILURES
 from terrace.outputs.content import secret_content
 from terrace.outputs.models import OutputSet
 from terrace.workspaces.models import Workspace
@@ -33,6 +34,8 @@ def deliver(workspace: Workspace) -> None:
     wanted, settled = None, False
     if stored and not workspace.deleted_at:
         outcome = _write(workspace, stored)
+        if outcome.delivered is False:
+            DELIVERY_FAILURES.count(outcome.reason)
         _report(workspace, stored, outcome)
         wanted, settled = None if stored.destroyed else workspace.output_target, outcome.settled
     granted = workspace.tenant.spec.granted_namespaces

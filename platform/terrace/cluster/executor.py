@@ -1,9 +1,11 @@
 """Runners as Kubernetes Jobs."""
 
+from functools import cache
 from uuid import UUID
 
 from terrace.cluster import manifests
-from terrace.cluster.client import EVENTS, JOBS, PODS, TOKEN_REVIEWS, Object
+from terrace.cluster.access import NamespaceMissing, Right, bind
+from terrace.cluster.client import EVENTS, JOBS, NAMESPACES, PODS, TOKEN_REVIEWS, Object
 from terrace.cluster.namespaces import prepare_run_namespace
 from terrace.executors.base import Launch, Life, Observation
 
@@ -20,6 +22,10 @@ class JobExecutor:
                 JOBS.delete(launch.namespace, job["metadata"]["name"])
 
     def observe(self, launch: Launch) -> Observation:
+        try:
+            bind(Right.RUNS, launch.namespace, launch.tenant_id)
+        except NamespaceMissing:
+            return Observation(Life.MISSING, "its namespace was deleted")
         # Pods first: a deleted Job's pod can still be applying.
         if pods := _pods(launch):
             return min(map(observe_pod, pods), key=lambda seen: seen.gone)
@@ -41,7 +47,14 @@ class JobExecutor:
                 PODS.delete(launch.namespace, pod["metadata"]["name"])
 
     def release(self, launch: Launch) -> None:
-        """The Job stays, for `kubectl describe`, until the workspace's next run starts."""
+        """The Job stays, for `kubectl describe`, until the next run. But an injected container may never exit."""
+        if self.observe(launch).life == Life.EXITED:
+            pods = _pods(launch)
+            if any(len(pod["spec"]["containers"]) > 1 and pod["status"]["phase"] == "Running" for pod in pods):
+                self.stop(launch)
+
+    def place(self) -> str:
+        return _cluster_id()
 
     def identifies(self, launch: Launch, credential: str) -> bool:
         """A token for Terrace's audience, of the runner's account, bound to a pod of this runner's Job."""
@@ -57,7 +70,16 @@ class JobExecutor:
         )
 
 
-def remove_jobs(namespace: str, workspace_id: UUID) -> None:
+@cache
+def _cluster_id() -> str:
+    return str((NAMESPACES.get("", "kube-system") or {}).get("metadata", {}).get("uid"))
+
+
+def remove_jobs(namespace: str, workspace_id: UUID, tenant_id: UUID) -> None:
+    try:
+        bind(Right.RUNS, namespace, tenant_id)
+    except NamespaceMissing:
+        return
     for job in JOBS.find(namespace, only_metadata=True, labelSelector=f"{manifests.WORKSPACE_LABEL}={workspace_id}"):
         JOBS.delete(namespace, job["metadata"]["name"])
 

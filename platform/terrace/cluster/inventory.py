@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from uuid import UUID
 
-from terrace.cluster.client import SECRETS, TENANTS, TERRAFORMS, Kind, Object
+from terrace.cluster.access import NamespaceMissing, Right, bind
+from terrace.cluster.client import SECRETS, TENANTS, TERRAFORMS, ClusterError, Kind, Object
 from terrace.cluster.manifests import TENANT_LABEL, WORKSPACE_LABEL
 from terrace.cluster.models import Placed
 
@@ -23,13 +25,16 @@ def place(manifest: Object, field: str, owner_id: UUID, tenant_id: UUID) -> tupl
     """Make the object exist with the manifest's labels and exactly its `field`. Others' labels and annotations stay."""
     kind, metadata = KINDS[manifest["kind"]], manifest["metadata"]
     namespace, name = metadata.get("namespace", ""), metadata["name"]
+    _enter(kind, namespace, tenant_id)
     # The row comes first, so that a crash cannot leave an object that nothing knows of.
     row, _ = Placed.objects.get_or_create(
         owner_id=owner_id, kind=kind.name, namespace=namespace, name=name, defaults={"tenant_id": tenant_id}
     )
     live = kind.get(namespace, name)
     if live is None:
-        return row, kind.create(manifest)
+        live = kind.create_once(manifest) or kind.get(namespace, name)
+    if live is None:
+        raise ClusterError(409, f"The {kind.name} {name} is being deleted and made by someone else.")
     if not _owns(row, live):
         row.delete()
         raise NotOurs(_whose(kind, live))
@@ -49,17 +54,24 @@ def remember(row: Placed, live: Object, made_from: str) -> None:
 
 def remove(row: Placed) -> None:
     kind = KINDS[row.kind]
-    live = kind.get(row.namespace, row.name)
-    if live and _owns(row, live):
-        kind.delete(row.namespace, row.name, live["metadata"]["uid"])
+    with suppress(NamespaceMissing):
+        _enter(kind, row.namespace, row.tenant_id)
+        live = kind.get(row.namespace, row.name)
+        if live and _owns(row, live):
+            kind.delete(row.namespace, row.name, live["metadata"]["uid"])
     row.delete()
+
+
+def _enter(kind: Kind, namespace: str, tenant_id: UUID) -> None:
+    if namespace:
+        bind(Right.OUTPUTS if kind == SECRETS else Right.RUNS, namespace, tenant_id)
 
 
 def _owns(row: Placed, live: Object) -> bool:
     """By uid, which survives an edit of the labels; or by label, which survives a restore from a backup."""
-    label = TENANT_LABEL if row.kind == TENANTS.name else WORKSPACE_LABEL
-    metadata = live["metadata"]
-    return bool(metadata["uid"] == row.uid or metadata.get("labels", {}).get(label) == str(row.owner_id))
+    labels = live["metadata"].get("labels", {})
+    owner = labels.get(WORKSPACE_LABEL) or labels.get(TENANT_LABEL)
+    return bool(live["metadata"]["uid"] == row.uid or owner == str(row.owner_id))
 
 
 def _whose(kind: Kind, live: Object) -> str:

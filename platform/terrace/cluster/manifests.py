@@ -9,6 +9,7 @@ from terrace.cluster.client import (
     GROUP,
     JOBS,
     NAMESPACES,
+    ROLE_BINDINGS,
     SECRETS,
     SERVICE_ACCOUNTS,
     TENANTS,
@@ -39,6 +40,21 @@ def namespace(name: str, tenant_id: UUID) -> Object:
 
 def runner_account(namespace: str) -> Object:
     return SERVICE_ACCOUNTS.manifest(namespace, RUNNER_ACCOUNT, MANAGED)
+
+
+def role_binding(namespace: str, role: str) -> Object:
+    worker = {"kind": "ServiceAccount", "name": settings.WORKER_ACCOUNT, "namespace": settings.OWN_NAMESPACE}
+    reference = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role}
+    return ROLE_BINDINGS.manifest(namespace, role, MANAGED, roleRef=reference, subjects=[worker])
+
+
+def pull_secret_name(original: str) -> str:
+    return f"terrace-pull-{original}"
+
+
+def pull_secret(original: Object, namespace: str, tenant_id: UUID) -> Object:
+    name, labels = pull_secret_name(original["metadata"]["name"]), {**MANAGED, TENANT_LABEL: str(tenant_id)}
+    return SECRETS.manifest(namespace, name, labels, type=original["type"], data=original.get("data", {}))
 
 
 def tenant_resource(tenant: Tenant) -> Object:
@@ -85,6 +101,7 @@ def _pod(launch: Launch) -> Object:
         "image": settings.RUNNER_IMAGE,
         "env": [{"name": name, "value": value} for name, value in environment.items()],
         "resources": {"requests": {"cpu": "100m", "memory": "256Mi"}},
+        **_chosen("imagePullPolicy", "resources"),
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "securityContext": {
             "allowPrivilegeEscalation": False,
@@ -99,6 +116,8 @@ def _pod(launch: Launch) -> Object:
     }
     token = {"audience": TOKEN_AUDIENCE, "expirationSeconds": 3600, "path": "token"}
     return {
+        **_chosen("nodeSelector", "tolerations", "affinity", "priorityClassName"),
+        "imagePullSecrets": [{"name": pull_secret_name(name)} for name in settings.PULL_SECRETS],
         "restartPolicy": "Never",
         "serviceAccountName": RUNNER_ACCOUNT,
         "enableServiceLinks": False,
@@ -111,6 +130,10 @@ def _pod(launch: Launch) -> Object:
             {"name": "terrace-token", "projected": {"sources": [{"serviceAccountToken": token}]}},
         ],
     }
+
+
+def _chosen(*fields: str) -> Object:
+    return {field: settings.RUNNER_POD[field] for field in fields if settings.RUNNER_POD.get(field)}
 
 
 def _labels(workspace: Workspace) -> dict[str, str]:

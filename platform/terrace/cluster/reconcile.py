@@ -1,28 +1,34 @@
 """Brings the cluster in line with the database. With nothing to change, it only reads."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import TypeVar
 from uuid import UUID
 
 from terrace.cluster import inventory
+from terrace.cluster.access import Right, bind, unbind_unused
 from terrace.cluster.client import SECRETS, TERRAFORMS, ClusterError
 from terrace.cluster.delivery import deliver, delivery_fingerprint
 from terrace.cluster.executor import remove_jobs
 from terrace.cluster.manifests import TENANT_LABEL
 from terrace.cluster.models import Placed
-from terrace.cluster.namespaces import prepare_run_namespace
+from terrace.cluster.namespaces import prepare_run_namespace, remove_stale_pull_secrets
 from terrace.cluster.projection import project_tenant, project_workspace, workspace_fingerprint
 from terrace.core.nudges import Task, nudge
 from terrace.outputs.models import OutputSet
 from terrace.tenants.models import Tenant
 from terrace.workspaces.models import Workspace
 
+Row = TypeVar("Row", Tenant, Workspace)
+
 
 def reconcile_tenant(tenant_id: UUID | str) -> None:
     tenant = Tenant.objects.filter(pk=tenant_id).first()
     if tenant is None:
-        for row in Placed.objects.filter(tenant_id=tenant_id):
+        for row in Placed.objects.filter(tenant_id=tenant_id, kind__in=inventory.KINDS):
             _withdraw(row)
+        unbind_unused(tenant_id, run_namespaces=[], granted=[])
         return
     problems = []
     for name in tenant.spec.run_namespaces:
@@ -30,12 +36,18 @@ def reconcile_tenant(tenant_id: UUID | str) -> None:
             prepare_run_namespace(name, tenant.id)
         except ClusterError as error:
             problems.append(f"The namespace {name} could not be set up: {error}")
-    if tenant.problem != " ".join(problems):
-        tenant.problem = " ".join(problems)
+    for name in tenant.spec.output_namespaces:
+        # Delivery reports what is wrong with one.
+        with suppress(ClusterError):
+            bind(Right.OUTPUTS, name, tenant.id)
+    before, tenant.problem = tenant.problem, " ".join(problems)
+    tenant.problem = " ".join(filter(None, [tenant.problem, _refusal_of(project_tenant, tenant)]))
+    if tenant.problem != before:
         Tenant.objects.filter(pk=tenant.pk).update(problem=tenant.problem)
     for workspace_id in _out_of_line(tenant):
         nudge(Task.RECONCILE_WORKSPACE, workspace_id)
-    project_tenant(tenant)
+    remove_stale_pull_secrets(tenant)
+    unbind_unused(tenant.id, tenant.spec.run_namespaces, tenant.spec.granted_namespaces)
 
 
 def reconcile_workspace(workspace_id: UUID | str) -> None:
@@ -52,7 +64,9 @@ def reconcile_workspace(workspace_id: UUID | str) -> None:
             if workspace.tenant.problem is None:
                 prepare_run_namespace(workspace.namespace, workspace.tenant_id)
             workspace.refresh_from_db(fields=["delivery_report"])
-            project_workspace(workspace)
+            before, workspace.projection_problem = workspace.projection_problem, ""
+            if (problem := _refusal_of(project_workspace, workspace)) != before:
+                Workspace.objects.filter(pk=workspace.pk).update(projection_problem=problem)
 
 
 def tenants_to_sweep() -> set[UUID]:
@@ -63,9 +77,22 @@ def tenants_to_sweep() -> set[UUID]:
     }
 
 
+def _refusal_of(project: Callable[[Row], None], row: Row) -> str:
+    """Why the custom resource cannot be written, if trying again soon would not help."""
+    try:
+        project(row)
+    except inventory.NotOurs as error:
+        return str(error)
+    except ClusterError as error:
+        if error.status not in (400, 403, 404, 413, 422):
+            raise
+        return f"The custom resource could not be written: {error}"
+    return ""
+
+
 def _withdraw(row: Placed) -> None:
     if row.kind == TERRAFORMS.name:
-        remove_jobs(row.namespace, row.owner_id)
+        remove_jobs(row.namespace, row.owner_id, row.tenant_id)
     inventory.remove(row)
 
 

@@ -5,15 +5,15 @@ import threading
 import time
 from uuid import UUID
 
-from terrace.cluster.client import PODS, TENANTS, TERRAFORMS, ClusterError, Kind
-from terrace.cluster.manifests import RUNNER_LABEL, TENANT_LABEL, WORKSPACE_LABEL
+from terrace.cluster.client import TENANTS, TERRAFORMS, ClusterError, Kind
+from terrace.cluster.manifests import TENANT_LABEL, WORKSPACE_LABEL
 from terrace.core.nudges import Task, send
 
 logger = logging.getLogger(__name__)
 
 RETRY_SECONDS = 2
+# Not pods: that would take the right to read every pod in the cluster. The sweep of runs looks at those.
 WATCHES = [
-    (PODS, RUNNER_LABEL, Task.RECONCILE_RUNNER),
     (TERRAFORMS, WORKSPACE_LABEL, Task.RECONCILE_WORKSPACE),
     (TENANTS, TENANT_LABEL, Task.RECONCILE_TENANT),
 ]

@@ -1,10 +1,15 @@
 """Reads the `TERRACE_*` variables. A bad one stops the process with a line that names it."""
 
+import json
 import os
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, NoReturn
+from urllib.parse import quote, urlsplit
 
 import environ
 
+SHORTEST_KEY = 32
 ENGINES = ("django.db.backends.postgresql", "django.db.backends.sqlite3")
 
 
@@ -38,8 +43,46 @@ def choice(name: str, default: str, *others: str) -> str:
     return value
 
 
-def database() -> dict[str, Any]:
-    url = text("DATABASE_URL")
+def document(name: str) -> dict[str, Any]:
+    with suppress(ValueError):
+        if isinstance(value := json.loads(text(name, "{}")), dict):
+            return value
+    refuse(name, "must be a JSON object")
+
+
+def file_content(name: str) -> str:
+    try:
+        return Path(path).read_text(encoding="utf-8-sig") if (path := text(name, "")) else ""
+    except (OSError, ValueError) as error:
+        refuse(name, f"names a file that cannot be read: {error}")
+
+
+def address(name: str, default: str) -> str:
+    url = text(name, default).rstrip("/")
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not parts.path:
+            return url
+    refuse(name, f"must be an http:// or https:// address without a path, not {url}")
+
+
+def encryption_keys() -> list[str]:
+    keys = words("ENCRYPTION_KEYS")
+    if not keys or min(map(len, keys)) < SHORTEST_KEY:
+        refuse("ENCRYPTION_KEYS", f"must hold keys of at least {SHORTEST_KEY} characters each")
+    return keys
+
+
+def redis_url() -> str:
+    url = text("REDIS_URL").strip()
+    if not url.startswith(("redis://", "rediss://", "redis+socket://")):
+        refuse("REDIS_URL", "must be a redis://, rediss:// or redis+socket:// address")
+    password = text("REDIS_PASSWORD", "")
+    return url.replace("://", f"://:{quote(password, safe='')}@", 1) if password else url
+
+
+def database(application_name: str) -> dict[str, Any]:
+    url = text("DATABASE_URL").strip()
     try:
         config = environ.Env.db_url_config(url) if url.startswith(("postgres", "sqlite")) else {}
     except ValueError:
@@ -51,5 +94,6 @@ def database() -> dict[str, Any]:
         options = {"transaction_mode": "IMMEDIATE", "timeout": 30, "init_command": "PRAGMA journal_mode=WAL"}
         return {**config, "OPTIONS": options}
     pool = {"min_size": 1, "max_size": number("DATABASE_POOL_SIZE", 12), "timeout": 10}
-    options = {"connect_timeout": 5, **config.get("OPTIONS", {}), "pool": pool}
-    return {**config, "CONN_HEALTH_CHECKS": True, "OPTIONS": options}
+    options = {"connect_timeout": 5, **config.get("OPTIONS", {}), "application_name": application_name, "pool": pool}
+    password = text("DATABASE_PASSWORD", config["PASSWORD"])
+    return {**config, "PASSWORD": password, "CONN_HEALTH_CHECKS": True, "OPTIONS": options}

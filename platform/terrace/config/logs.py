@@ -1,3 +1,5 @@
+import logging
+import warnings
 from typing import Any
 
 import structlog
@@ -5,6 +7,9 @@ import structlog
 
 def logging_config(level: str, style: str) -> dict[str, Any]:
     """One format for every library's records: a JSON object a line, or text for a terminal."""
+    logging.captureWarnings(True)
+    # WhiteNoise serves the small static files this way.
+    warnings.filterwarnings("ignore", "StreamingHttpResponse must consume synchronous iterators")
     renderer = structlog.processors.JSONRenderer() if style == "json" else structlog.dev.ConsoleRenderer(colors=False)
     formatter = {
         "()": structlog.stdlib.ProcessorFormatter,

@@ -1,6 +1,7 @@
 """Settings, all from the environment. docs/configuration.md describes each variable."""
 
 from pathlib import Path
+from ssl import CERT_REQUIRED
 from urllib.parse import urlsplit
 
 import django_stubs_ext
@@ -8,15 +9,16 @@ from csp.constants import NONE, SELF
 
 from terrace.config import env
 from terrace.config.logs import logging_config
+from terrace.core.crypto import key_id
 from terrace.paths import FRONTEND
 
 django_stubs_ext.monkeypatch()
 
 SECRET_KEY = env.text("SECRET_KEY")
-ENCRYPTION_KEYS = env.words("ENCRYPTION_KEYS")
-REDIS_URL = env.text("REDIS_URL")
-PUBLIC_URL = env.text("PUBLIC_URL", "http://127.0.0.1:8000").rstrip("/")
-RUNNER_URL = env.text("RUNNER_URL", PUBLIC_URL).rstrip("/")
+ENCRYPTION_KEYS = env.encryption_keys()
+REDIS_URL = env.redis_url()
+PUBLIC_URL = env.address("PUBLIC_URL", "http://127.0.0.1:8000")
+RUNNER_URL = env.address("RUNNER_URL", PUBLIC_URL)
 
 IN_CLUSTER_MODE = env.choice("EXECUTOR", "kubernetes", "local") == "kubernetes"
 EXECUTOR = "terrace.cluster.executor.JobExecutor" if IN_CLUSTER_MODE else "terrace.executors.local.LocalExecutor"
@@ -26,6 +28,14 @@ ENGINE = env.text("ENGINE", "")
 KUBECONFIG = env.text("KUBECONFIG", "")
 OWN_NAMESPACE = env.text("NAMESPACE", "")
 RUNNER_IMAGE = env.text("RUNNER_IMAGE", "")
+RUNNER_POD = env.document("RUNNER_POD")
+PULL_SECRETS = env.words("PULL_SECRETS", "")
+WORKER_ACCOUNT = env.text("WORKER_ACCOUNT", "")
+PRIVATE_CA = env.file_content("CA_FILE")
+ADMIN_PASSWORD = env.text("ADMIN_PASSWORD", "").strip()
+OPEN_METRICS = env.choice("OPEN_METRICS", "false", "true") == "true"
+HEARTBEAT_FILE = env.text("HEARTBEAT_FILE", "")
+DATABASE_WAIT_SECONDS = env.number("DATABASE_WAIT_SECONDS", 120)
 SWEEP_SECONDS = env.number("SWEEP_SECONDS", 15)
 
 MIB = 1024 * 1024
@@ -41,8 +51,11 @@ MAX_PHASE_SECONDS = env.number("MAX_PHASE_SECONDS", 7200)
 # Room for the envelope around a spec, so that the spec's own limit is the one that gets named.
 MAX_REQUEST_BYTES = env.number("MAX_REQUEST_BYTES", 4 * MAX_SPEC_BYTES)
 DATA_UPLOAD_MAX_MEMORY_SIZE = MAX_REQUEST_BYTES
+# A form has several fields for each variable, and the limit on variables should be the one that gets named.
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 10 * MAX_VARIABLES + 100
 
-DATABASES = {"default": env.database()}
+# The name lets a key rotation see which key each process encrypts with.
+DATABASES = {"default": env.database(f"terrace {key_id(ENCRYPTION_KEYS[0])}")}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 INSTALLED_APPS = [
@@ -69,6 +82,7 @@ INSTALLED_APPS = [
 ]
 MIDDLEWARE = [
     "terrace.core.health.probes",
+    "terrace.core.plain_http.PlainHttp",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "csp.middleware.CSPMiddleware",
@@ -117,7 +131,12 @@ ALLOWED_HOSTS = [urlsplit(PUBLIC_URL).hostname or "", "localhost", "127.0.0.1", 
 CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
 SESSION_COOKIE_NAME = "terrace_session"
 CSRF_COOKIE_NAME = "terrace_csrf"
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = PUBLIC_URL.startswith("https:")
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
+SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+SECURE_HSTS_SECONDS = 365 * 24 * 3600
+SECURE_HSTS_INCLUDE_SUBDOMAINS = True
+# Whether a domain enters the browsers' HSTS preload list is for its owner to decide.
+SILENCED_SYSTEM_CHECKS = ["security.W021"]
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {
         "default-src": [SELF],
@@ -148,6 +167,8 @@ SPECTACULAR_SETTINGS = {
 }
 
 CELERY_BROKER_URL = REDIS_URL
+# Celery would otherwise accept any certificate.
+CELERY_BROKER_USE_SSL = REDIS_URL.startswith("rediss:") and {"ssl_cert_reqs": CERT_REQUIRED, "ssl_check_hostname": True}
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_WORKER_POOL = "threads"
 CELERY_WORKER_CONCURRENCY = env.number("WORKER_THREADS", 8)

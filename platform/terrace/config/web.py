@@ -4,12 +4,17 @@ import argparse
 import socket
 
 import uvicorn
+from prometheus_client import start_http_server
 
 from terrace.config.asgi import application
 from terrace.gateway.changes import end_waits
+from terrace.operations.metrics import registry
+from terrace.operations.startup import prepare
 
 # Time for uploads in flight. A runner repeats one that is cut off.
 DRAIN_SECONDS = 10
+# A port of its own, which no Ingress routes to.
+METRICS_PORT = 9090
 
 
 class Server(uvicorn.Server):
@@ -20,8 +25,11 @@ class Server(uvicorn.Server):
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--fd", type=int, help="Serve this inherited socket, instead of port 8000 on every address.")
+    parser.add_argument("--fd", type=int, help="Serve this inherited socket, instead of ports 8000 and 9090.")
     fd = parser.parse_args().fd
+    prepare()
+    if fd is None:
+        start_http_server(METRICS_PORT, "::" if socket.has_dualstack_ipv6() else "0.0.0.0", registry())
     config = uvicorn.Config(application, log_config=None, access_log=False, timeout_graceful_shutdown=DRAIN_SECONDS)
     Server(config).run([listen(8000) if fd is None else socket.socket(fileno=fd)])
 

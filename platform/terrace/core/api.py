@@ -5,9 +5,14 @@ from functools import cache
 from typing import Any, TypeVar
 
 from django.core.exceptions import ValidationError
+from django.db import DataError
 from django.db.models import Model, QuerySet
+from django.http import HttpRequest, JsonResponse
+from django.views.decorators.http import require_safe
+from drf_spectacular.generators import SchemaGenerator
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from pydantic import BaseModel, create_model
+from rest_framework.exceptions import NotFound
 from rest_framework.pagination import CursorPagination
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -40,7 +45,7 @@ def page(request: Request, rows: QuerySet[Row], ordering: str, present: Callable
     pages.ordering = ordering
     try:
         found = pages.paginate_queryset(rows, request) or []
-    except (ValueError, ValidationError):
+    except (ValueError, OverflowError, DataError, ValidationError, NotFound):
         raise Invalid({"cursor": "is not one that this list gave out"}) from None
     return Response({"results": [present(row).as_json() for row in found], "next": pages.get_next_link()})
 
@@ -66,6 +71,16 @@ def count(value: str, name: str) -> int:
 @cache
 def _list_of(item: type[BaseModel]) -> type[BaseModel]:
     return create_model(f"{item.__name__}List", results=(list[item], ...), next=(str | None, ...))  # type: ignore[valid-type]
+
+
+@require_safe
+def schema(request: HttpRequest) -> JsonResponse:
+    return JsonResponse(openapi())
+
+
+@cache
+def openapi() -> dict[str, Any]:
+    return dict(SchemaGenerator().get_schema(public=True))  # type: ignore[no-untyped-call]
 
 
 def route(

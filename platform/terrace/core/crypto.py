@@ -25,6 +25,15 @@ def _derive(key: str) -> tuple[bytes, AESGCM]:
     return VERSION + material[:4], AESGCM(material[4:])
 
 
+def header_of(key: str) -> bytes:
+    return _derive(key)[0]
+
+
+def key_id(key: str) -> str:
+    """Safe to show: it is derived apart from the cipher's key."""
+    return header_of(key)[1:].hex()
+
+
 def seal(data: bytes) -> bytes:
     """Compress and encrypt under the first key. The other keys only decrypt."""
     header, cipher = _derive(settings.ENCRYPTION_KEYS[0])

@@ -1,5 +1,7 @@
 from collections.abc import Callable
+from pathlib import Path
 
+from django.conf import settings
 from django.db import Error as DatabaseError
 from django.db import connection
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
@@ -16,6 +18,12 @@ def probes(get_response: Callable[[HttpRequest], HttpResponseBase]) -> Callable[
         return HttpResponse("ok\n", content_type="text/plain")
 
     return middleware
+
+
+def beat() -> None:
+    """For the probes of a process that serves no HTTP."""
+    if settings.HEARTBEAT_FILE:
+        Path(settings.HEARTBEAT_FILE).touch()
 
 
 def _database_answers() -> bool:

@@ -1,6 +1,7 @@
 """Finds known secret values in JSON text."""
 
 import json
+from base64 import b64encode
 
 # Anything shorter occurs by chance in almost every text.
 SHORTEST_SECRET = 4
@@ -11,5 +12,12 @@ GO_ESCAPES = str.maketrans({char: f"\\u{ord(char):04x}" for char in "<>&\u2028\u
 def occurs_in_json(secret: str, text: bytes) -> bool:
     if len(secret) < SHORTEST_SECRET:
         return False
-    escaped = json.dumps(secret, ensure_ascii=False)[1:-1]
-    return any(form.encode() in text for form in {escaped, escaped.translate(GO_ESCAPES)})
+    once = _escaped(secret)
+    # Twice for a string that is JSON itself, as from jsonencode().
+    forms = {*once, *(form for inner in once for form in _escaped(inner))}
+    return any(form.encode() in text for form in forms) or b64encode(secret.encode()).rstrip(b"=") in text
+
+
+def _escaped(text: str) -> set[str]:
+    escaped = json.dumps(text, ensure_ascii=False)[1:-1]
+    return {escaped, escaped.translate(GO_ESCAPES)}

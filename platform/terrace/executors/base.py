@@ -54,6 +54,9 @@ class Executor(Protocol):
     def release(self, launch: Launch) -> None:
         """Clear away what a runner that is gone no longer needs."""
 
+    def place(self) -> str:
+        """Differs from one cluster to the next."""
+
     def identifies(self, launch: Launch, credential: str) -> bool:
         """Whether the credential proves that its bearer is this runner."""
 

@@ -20,7 +20,6 @@ from terrace.executors.processes import RunnerFolder
 
 # Ambient cloud credentials and TF_* settings stay out.
 INHERITED = {"PATH", "LANG", "LC_ALL", "TMPDIR", "TZ", "SSL_CERT_FILE", "SSL_CERT_DIR", "GIT_SSL_CAINFO"}
-INHERITED |= {spell(name) for name in ("http_proxy", "https_proxy", "no_proxy") for spell in (str.lower, str.upper)}
 SOURCE_ROOT = Path(__file__).resolve().parents[2]
 
 
@@ -58,6 +57,9 @@ class LocalExecutor:
     def release(self, launch: Launch) -> None:
         shutil.rmtree(_folder(launch).path, ignore_errors=True)
 
+    def place(self) -> str:
+        return "local"
+
     def identifies(self, launch: Launch, credential: str) -> bool:
         return constant_time_compare(credential, _ticket(launch))
 
@@ -73,6 +75,7 @@ def _ticket(launch: Launch) -> str:
 def _spawn(launch: Launch, folder: RunnerFolder, lock: int) -> subprocess.Popen[bytes]:
     token_file = folder.path / "token"
     token_file.write_text(_ticket(launch))
+    folder.server_file.write_text(settings.RUNNER_URL)
     environment = {name: value for name, value in os.environ.items() if name in INHERITED} | {
         "PYTHONPATH": str(SOURCE_ROOT),
         "TERRACE_SERVER": settings.RUNNER_URL,

@@ -21,6 +21,10 @@ class RunnerFolder:
         return self.path / "pid"
 
     @property
+    def server_file(self) -> Path:
+        return self.path / "server"
+
+    @property
     def output_file(self) -> Path:
         return self.path / "output"
 

@@ -36,6 +36,8 @@ def queue_run(workspace: Workspace, new: NewRun, *, acting_user: User, trigger: 
         destroy=new.destroy,
         targets=new.targets,
         replace=new.replace,
+        variable_keys=[variable.key for variable in new.variables],
+        keep_state=new.keep_state,
         inputs=workspace.inputs(new.variables),
         inputs_revision=workspace.inputs_revision,
     )
@@ -47,7 +49,8 @@ def queue_run(workspace: Workspace, new: NewRun, *, acting_user: User, trigger: 
         run=str(run.id),
         planOnly=run.plan_only,
         destroy=run.destroy,
-        variables=[variable.key for variable in new.variables],
+        variables=run.variable_keys,
+        keepState=run.keep_state,
     )
     nudge(Task.DISPATCH_RUNS, workspace.tenant_id)
     return run

@@ -43,6 +43,8 @@ def present(run: Run) -> RunInfo:
         destroy=run.destroy,
         targets=run.targets,
         replace=run.replace,
+        variable_keys=run.variable_keys,
+        keep_state=run.keep_state,
         trigger=Trigger(kind=run.trigger, actor=run.actor, commit=run.commit),
         engine_version=run.engine_version,
         plan_digest=run.plan_digest or None,

@@ -3,6 +3,7 @@
 import secrets
 from datetime import timedelta
 from typing import Any
+from urllib.request import getproxies_environment
 from uuid import UUID
 
 from django.conf import settings
@@ -65,6 +66,9 @@ def claim(runner: Runner, nonce: str) -> dict[str, Any]:
         "planSha256": run.plan_sha256,
         "engineVersion": run.engine_version,
         "allowLocalSources": settings.ALLOW_LOCAL_SOURCES,
+        "privateCa": settings.PRIVATE_CA,
+        # Here and not in the Job, because a proxy's address can hold a password.
+        "proxies": {kind: url for kind, url in getproxies_environment().items() if kind in ("http", "https", "no")},
         "holdSeconds": run.workspace.spec.runner.hold_seconds,
         "phaseSeconds": phase_seconds(run),
         "maxLogBytes": max(settings.MAX_LOG_BYTES - run.log_size, 0),

@@ -6,6 +6,7 @@ from django.utils import timezone
 
 from terrace.accounts.models import User
 from terrace.core.conditions import timestamp
+from terrace.core.measures import PHASE_DURATION, QUEUE_WAIT
 from terrace.core.nudges import Task, announce, nudge
 from terrace.runs.models import HOLDS_WORKSPACE, NEXT, Run, Status
 from terrace.state.models import current_state
@@ -25,7 +26,12 @@ WORKSPACE_STATUS: dict[str, RunStatus] = {
 def move(run: Run, status: Status, message: str, *, acting_user: User | None = None) -> None:
     if status not in NEXT.get(run.status, ()):
         raise AssertionError(f"A run cannot go from {run.status} to {status}.")
-    run.status, run.status_changed_at = status, timezone.now()
+    now = timezone.now()
+    if status == Status.PLANNING:
+        QUEUE_WAIT.observe((now - run.created_at).total_seconds())
+    elif run.status in (Status.PLANNING, Status.APPLYING):
+        PHASE_DURATION.observe((now - run.status_changed_at).total_seconds(), run.status)
+    run.status, run.status_changed_at = status, now
     if status == Status.PLANNING:
         run.started_at = run.status_changed_at
     if run.is_final:
@@ -59,7 +65,8 @@ def why_stale(run: Run) -> str:
 def approvals_required(run: Run) -> int:
     required = run.workspace.tenant.spec.approval.required_for(destructive=run.is_destructive)
     # A plan that has begun to wait is never applied by a mere change of policy.
-    if run.status == Status.NEEDS_APPROVAL or unacknowledged_interruption(run.workspace):
+    in_doubt = run.keep_state or run.workspace.state_doubt
+    if run.status == Status.NEEDS_APPROVAL or in_doubt or unacknowledged_interruption(run.workspace):
         return max(required, 1)
     return required
 
@@ -81,6 +88,9 @@ def _close(run: Run) -> None:
         runner.ended_at = run.finished_at
         runner.save(update_fields=["ended_at"])
         nudge(Task.RECONCILE_RUNNER, runner.id)
+    if run.status in (Status.APPLIED, Status.NO_CHANGES) and run.workspace.state_doubt and not run.targets:
+        run.workspace.state_doubt = ""
+        run.workspace.save(update_fields=["state_doubt"])
     if not run.is_spent and (bundle := run.bundle):
         run.bundle = None
         bundle.delete()

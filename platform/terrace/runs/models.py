@@ -81,6 +81,9 @@ class Run(models.Model):
     # The source and variables, frozen when the run was queued.
     inputs = SealedJSONField()
     inputs_revision = models.IntegerField()
+    variable_keys = models.JSONField(default=list, db_default=[])
+    keep_state = models.BooleanField(default=False, db_default=False)
+    reported_secrets = SealedJSONField(null=True)
 
     commit = models.CharField(max_length=64, blank=True)
     engine_version = models.CharField(max_length=64, blank=True)
@@ -143,7 +146,8 @@ class Run(models.Model):
 
     @property
     def secret_values(self) -> list[str]:
-        return [variable["value"] for variable in self.inputs["variables"] if variable["sensitive"]]
+        given = [variable["value"] for variable in self.inputs["variables"] if variable["sensitive"]]
+        return given + (self.reported_secrets or [])
 
 
 class Approval(models.Model):
@@ -195,6 +199,12 @@ class Runner(models.Model):
     @classmethod
     def lock(cls, run_id: uuid.UUID, pk: uuid.UUID) -> "Runner":
         return Run.objects.lock(run_id).runners.get(pk=pk)
+
+
+class Whereabouts(models.Model):
+    """One row: the database and cluster that this data was last used in. Anywhere else, it is a restored backup."""
+
+    place = models.TextField()
 
 
 class LogChunk(models.Model):

@@ -6,7 +6,7 @@ from terrace.accounts.models import User
 from terrace.blobs.models import Blob
 from terrace.core.errors import Conflict
 from terrace.runs.actions import queue_run
-from terrace.runs.lifecycle import move
+from terrace.runs.lifecycle import move, unacknowledged_interruption
 from terrace.runs.models import Run, Status
 from terrace.runs.schemas import NewRun
 from terrace.tenants.models import Tenant
@@ -37,5 +37,9 @@ def release_runs(tenant: Tenant, **_: object) -> None:
     for pk in tenant.workspaces.values_list("pk", flat=True):
         if run := Workspace.objects.lock(pk).runs.unfinished().first():
             raise Conflict(f"{run} has not ended. Cancel it before you delete the tenant.")
+        if run := unacknowledged_interruption(tenant.workspaces.get(pk=pk)):
+            raise Conflict(
+                f"{run} was interrupted, and may have left resources outside the state. Acknowledge it first."
+            )
     blobs = Run.objects.filter(workspace__tenant=tenant).values_list("changes", "bundle")
     Blob.objects.filter(pk__in=[blob for pair in blobs for blob in pair if blob]).delete()

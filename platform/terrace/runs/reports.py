@@ -15,10 +15,11 @@ from terrace.core.errors import Conflict, Forbidden, NotFound, TooLarge
 from terrace.core.schema import Schema
 from terrace.outputs.actions import record_outputs
 from terrace.runs.endings import Outcome, end_runner
+from terrace.runs.layout import adopt_layout
 from terrace.runs.lifecycle import approvals_required, move, save, unacknowledged_interruption, why_stale
 from terrace.runs.models import Phase, Run, Runner, Status
 from terrace.runs.plans import PlanReport
-from terrace.state.actions import save_state
+from terrace.state.actions import remember_secrets, save_state
 from terrace.state.models import current_state
 
 
@@ -91,7 +92,8 @@ def record_plan(runner: Runner, report: PlanReport) -> None:
         raise TooLarge("The number of changes", settings.MAX_PLAN_CHANGES, "MAX_PLAN_CHANGES")
     run.commit, run.engine_version, run.plan_sha256 = report.commit, report.engine_version, report.plan_sha256
     run.changes = Blob.store(io.BytesIO(report.plan.model_dump_json(by_alias=True, exclude_defaults=True).encode()))
-    run.summary = report.plan.summary()
+    run.summary, run.reported_secrets = report.plan.summary(), report.secrets
+    remember_secrets(run.workspace, run.secret_values)
     covered = [run.id, run.plan_sha256, run.commit, run.inputs_revision, run.engine_version, run.planned_state_id]
     run.plan_digest = "sha256:" + hashlib.sha256(json.dumps(covered, default=str).encode()).hexdigest()
     _decide(run, has_changes=report.has_changes)
@@ -104,6 +106,7 @@ def _decide(run: Run, *, has_changes: bool) -> None:
         move(run, Status.SUPERSEDED, stale)
     elif not has_changes:
         record_outputs(run.workspace, destroyed=run.destroy, secrets=run.secret_values)
+        adopt_layout(run)
         move(run, Status.NO_CHANGES, "Nothing needs to change.")
     elif run.bundle_id is None:
         raise Conflict("Upload the bundle before a plan that has changes.")
@@ -117,6 +120,10 @@ def _why_it_waits(run: Run, required: int) -> str:
     waiting = f"Waiting for {required} approval{'s' * (required > 1)}"
     if interrupted := unacknowledged_interruption(run.workspace):
         return f"{waiting}. Run {interrupted.number} was interrupted, and nobody has acknowledged it."
+    if run.keep_state:
+        return f"{waiting}, because it uses state that was made another way."
+    if run.workspace.state_doubt:
+        return f"{waiting}. {run.workspace.state_doubt}"
     if required > run.workspace.tenant.spec.approval.required:
         return f"{waiting}, because the plan deletes or replaces resources."
     return f"{waiting}."
@@ -136,6 +143,7 @@ def begin_apply(runner: Runner) -> None:
             move(run, Status.SUPERSEDED, stale)
         else:
             run.applier_id = runner.id
+            adopt_layout(run)
             run.workspace.tenant.audit(None, "run.apply", run.workspace.name, run=str(run.id))
             save(run, "Applying.")
     if stale:
@@ -164,6 +172,8 @@ def finish(runner: Runner, report: Finish) -> None:
     state = current_state(runner.run.workspace)
     if report.state_sha256 and report.state_sha256 != (state and state.blob.sha256):
         outcome, message = Outcome.INTERRUPTED, f"The state that the apply left is not the current one. {message}"
+    elif outcome == Outcome.APPLIED and not report.state_sha256:
+        outcome, message = Outcome.INTERRUPTED, "The apply left no state file."
     end_runner(runner, outcome, message.strip() or "The runner stopped.")
 
 

@@ -6,8 +6,10 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from terrace.core.nudges import announce
+from terrace.runs.layout import unconfirmed_change
 from terrace.runs.lifecycle import move
 from terrace.runs.models import HOLDS_WORKSPACE, Phase, Run, Runner, Status
+from terrace.runs.restores import notice_restore
 from terrace.tenants.models import Tenant
 
 
@@ -24,6 +26,7 @@ def dispatch(tenant_id: UUID | str) -> list[UUID]:
     due = runs_in_need_of_a_runner().filter(workspace__tenant__pk=tenant_id)
     if not due.exists():
         return []
+    notice_restore()
     with transaction.atomic():
         tenant = Tenant.objects.lock(tenant_id)
         live = Runner.objects.filter(run__workspace__tenant=tenant, ended_at=None)
@@ -41,6 +44,9 @@ def _admit(run_id: UUID) -> Runner | None:
         return None
     if run.status == Status.APPLYING:
         return run.runners.create(phase=Phase.APPLY)
+    if change := unconfirmed_change(run):
+        move(run, Status.FAILED, change)
+        return None
     move(run, Status.PLANNING, "Starting the runner.")
     return run.runners.create(phase=Phase.PLAN)
 

@@ -24,6 +24,8 @@ class NewRun(Schema):
     """Replace the resources at these addresses."""
     variables: list[Variable] = []
     """For this run only. They beat the workspace's."""
+    keep_state: bool = False
+    """Plan against the existing state although the kind of source has changed. The plan waits for a person."""
 
 
 class Approve(Schema):
@@ -66,6 +68,9 @@ class RunInfo(Reply):
     destroy: bool
     targets: list[str]
     replace: list[str]
+    variable_keys: list[str]
+    """The variables that were given for this run alone."""
+    keep_state: bool
     trigger: Trigger
     engine_version: str
     plan_digest: str | None

@@ -12,9 +12,10 @@ from terrace.executors.base import ExecutorError, Life, Observation, executor
 from terrace.runs.endings import Outcome, end_runner
 from terrace.runs.lifecycle import save
 from terrace.runs.models import Phase, Run, Runner, Status
+from terrace.runs.restores import notice_restore
 
-# How long a waiting runner has to take up an approval before a second one is started.
-HAND_OVER_SECONDS = 30
+# How many sweeps a waiting runner has to take up an approval before a second one is started.
+HAND_OVER_SWEEPS = 2
 # How long an ended runner has to send its last lines and exit by itself.
 EXIT_SECONDS = 30
 # Runners keep their own time limit. This much later the server steps in.
@@ -50,7 +51,9 @@ def _bring_up(runner: Runner, seen: Observation) -> None:
     if seen.life == Life.EXITED:
         _end(runner, Outcome.INTERRUPTED, f"The runner ended before it began work: {seen.reason}")
     elif seen.life == Life.MISSING and not _older(runner.created_at, settings.MAX_START_SECONDS):
-        executor().start(runner.launch)
+        notice_restore()
+        if Runner.objects.filter(pk=runner.pk, ended_at=None).exists():
+            executor().start(runner.launch)
     else:
         _still_starting(runner, seen.reason)
 
@@ -77,7 +80,7 @@ def _watch(runner: Runner, seen: Observation) -> None:
         if _older(run.status_changed_at, settings.MAX_START_SECONDS + phase_seconds(run) + OVERTIME_SECONDS):
             executor().stop(runner.launch)
     elif run.status == Status.APPLYING and runner.phase == Phase.PLAN:
-        if _older(run.status_changed_at, HAND_OVER_SECONDS):
+        if _older(run.status_changed_at, HAND_OVER_SWEEPS * settings.SWEEP_SECONDS):
             _end(runner, Outcome.STOPPED, "The runner did not take up the approval.", only_as_seen=True)
     elif run.status == Status.NEEDS_APPROVAL:
         if _older(run.status_changed_at, run.workspace.spec.runner.hold_seconds + EXIT_SECONDS):

@@ -3,10 +3,12 @@ import logging
 from django.conf import settings
 
 from terrace.core.errors import NotFound
+from terrace.core.measures import note_sweep
 from terrace.core.nudges import Task, app, nudge
 from terrace.executors.base import ExecutorError
 from terrace.runs import scheduling, supervision
 from terrace.runs.models import Runner
+from terrace.runs.restores import notice_restore
 
 logger = logging.getLogger(__name__)
 
@@ -15,7 +17,8 @@ logger = logging.getLogger(__name__)
 def dispatch_runs(tenant_id: str) -> None:
     try:
         runners = scheduling.dispatch(tenant_id)
-    except NotFound:
+    except (ExecutorError, NotFound) as error:
+        logger.warning("The runs of tenant %s wait for the next sweep: %s", tenant_id, error)
         return
     for runner_id in runners:
         nudge(Task.RECONCILE_RUNNER, runner_id)
@@ -37,3 +40,9 @@ def sweep_runs() -> None:
         nudge(Task.DISPATCH_RUNS, tenant_id, expires=settings.SWEEP_SECONDS)
     for runner_id in Runner.objects.filter(gone=False).values_list("pk", flat=True):
         nudge(Task.RECONCILE_RUNNER, runner_id, expires=settings.SWEEP_SECONDS)
+    try:
+        notice_restore()
+    except ExecutorError as error:
+        logger.warning("The sweep cannot tell which cluster this is: %s", error)
+    else:
+        note_sweep()

@@ -44,6 +44,16 @@ def save_state(
     return version
 
 
+def remember_secrets(workspace: Workspace, secrets: Iterable[str]) -> None:
+    """A value can become sensitive after it entered the state. Once replaced, it would show as the plan's old value."""
+    current = current_state(workspace)
+    if current and (unknown := set(secrets) - set(current.secrets)):
+        data = current.blob.read()
+        if found := [secret for secret in unknown if occurs_in_json(secret, data)]:
+            current.secrets = sorted([*current.secrets, *found])
+            current.save(update_fields=["secrets"])
+
+
 def _why_not_next(document: StateDocument, current: StateVersion | None) -> str:
     if current is None:
         return ""

@@ -8,7 +8,7 @@ from terrace.workspaces.models import Workspace
 
 
 class StateVersion(models.Model):
-    """One state file, as it was uploaded. Rows never change; the newest that is not set aside is current."""
+    """One state file, as it was uploaded. The newest that is not set aside is current."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="state_versions")

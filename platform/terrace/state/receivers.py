@@ -2,10 +2,17 @@ from django.dispatch import receiver
 
 from terrace.blobs.models import Blob
 from terrace.core.errors import Conflict
+from terrace.state.actions import remember_secrets
 from terrace.state.models import StateVersion, current_state
 from terrace.tenants.models import Tenant
 from terrace.tenants.signals import tenant_deleting
 from terrace.workspaces.models import Workspace
+from terrace.workspaces.signals import inputs_changed
+
+
+@receiver(inputs_changed)
+def note_secrets(workspace: Workspace, **_: object) -> None:
+    remember_secrets(workspace, [item["value"] for item in workspace.inputs()["variables"] if item["sensitive"]])
 
 
 @receiver(tenant_deleting)

@@ -10,7 +10,8 @@ from terrace.accounts.models import User
 from terrace.core.errors import Conflict, Invalid
 from terrace.runs import actions
 from terrace.runs.api import log_response
-from terrace.runs.models import Run
+from terrace.runs.layout import unconfirmed_change
+from terrace.runs.models import Run, Status
 from terrace.runs.plans import Action, read_plan
 from terrace.runs.schemas import Approve, NewRun, Reason
 from terrace.tenants.models import Role
@@ -33,6 +34,8 @@ def show(request: HttpRequest, user: User, id: UUID) -> HttpResponse:
         "can_approve": tenant.allows(user, Role.APPROVER),
         "can_edit": tenant.allows(user, Role.EDITOR),
     }
+    if run.status == Status.FAILED:
+        context["layout_changed"] = bool(unconfirmed_change(run))
     if run.changes_id:
         plan = read_plan(run)
         changes = sorted(plan.resources, key=lambda change: DESTRUCTIVE_FIRST[change.action])
@@ -66,5 +69,7 @@ def queue(request: HttpRequest, user: User, tenant: str, name: str) -> HttpRespo
     if destroy and request.POST["destroy"].strip() != workspace.name:
         messages.error(request, f"To plan a destroy, type the workspace's name: {workspace.name}")
         return redirect("workspace", tenant, name)
-    run = actions.queue_run(workspace, NewRun.parse({"destroy": destroy}), acting_user=user)
+    run = actions.queue_run(
+        workspace, NewRun.parse({"destroy": destroy, "keepState": "keep_state" in request.POST}), acting_user=user
+    )
     return redirect("run", run.id)

@@ -8,6 +8,7 @@ from terrace.core.schema import Schema
 
 # These would move or encrypt the state file, out of the runner's sight.
 RESERVED_ENVIRONMENT = {"TF_WORKSPACE", "TF_DATA_DIR", "TF_ENCRYPTION"}
+LONGEST_ENVIRONMENT_ENTRY = 128 * 1024
 MOVES_STATE = re.compile(r"""(^|[\s"'])--?(state|backend)""")
 
 
@@ -32,6 +33,8 @@ class Variable(Schema):
                 raise ValueError("an environment variable is always a string, so it cannot be hcl")
             if self.key in RESERVED_ENVIRONMENT or self.key.startswith("TERRACE_"):
                 raise ValueError(f"the environment variable {self.key} is reserved")
+            if len(f"{self.key}={self.value or ''}".encode()) >= LONGEST_ENVIRONMENT_ENTRY:
+                raise ValueError("is over Linux's limit of 128 KiB for an environment variable")
             if self.key.startswith("TF_CLI_ARGS") and MOVES_STATE.search(self.value or ""):
                 raise ValueError(
                     f"{self.key} cannot hold -state, -state-out or -backend-config: Terrace keeps the state"

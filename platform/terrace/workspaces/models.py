@@ -56,6 +56,12 @@ class Workspace(models.Model):
     created_at = models.DateTimeField(auto_now_add=True)
     # A deleted workspace keeps its row, so that a new one of its name picks up its state and Secrets.
     deleted_at = models.DateTimeField(null=True)
+    # Why the state may not match what exists. Until a run settles that, a plan with changes waits for a person.
+    state_doubt = models.TextField(blank=True, default="", db_default="")
+    # What decides the addresses in the state, as of the last apply. runs/layout.py compares it.
+    state_layout = models.JSONField(default=dict, db_default={})
+    # Why the custom resource could not be written.
+    projection_problem = models.TextField(blank=True, default="", db_default="")
 
     # Runs and delivery write these, so that a list of workspaces reads one table.
     run_status = models.CharField(max_length=32, choices=RunStatus, blank=True)

@@ -42,7 +42,8 @@ class WorkspaceStatus(Reply):
     output_secret_namespace: str
     """The namespace of the output Secret."""
     conditions: list[Condition]
-    """`Ready` follows `runStatus`. `OutputsDelivered` says whether the Secret holds the current outputs."""
+    """`Ready` follows `runStatus`. `OutputsDelivered` says whether the Secret holds the current outputs.
+    `Projected` appears, as False, when the custom resource cannot be written."""
 
 
 def status_of(workspace: Workspace) -> WorkspaceStatus:
@@ -50,6 +51,9 @@ def status_of(workspace: Workspace) -> WorkspaceStatus:
     namespace, name = workspace.output_target
     holds = {RunStatus.COMPLETED.value: True, RunStatus.FAILED.value: False}.get(workspace.run_status)
     ready = condition("Ready", holds, workspace.run_status or "NoRun", report.get("message", "Nothing has run yet."))
+    conditions = [ready, delivery_condition(workspace)]
+    if workspace.projection_problem:
+        conditions.append(condition("Projected", False, "Refused", workspace.projection_problem))
     return WorkspaceStatus.model_validate(
         {
             **report,
@@ -58,7 +62,7 @@ def status_of(workspace: Workspace) -> WorkspaceStatus:
             "observedGeneration": workspace.generation,
             "outputSecretName": name,
             "outputSecretNamespace": namespace,
-            "conditions": [ready, delivery_condition(workspace)],
+            "conditions": conditions,
         }
     )
 

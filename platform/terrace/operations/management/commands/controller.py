@@ -8,6 +8,7 @@ from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError
 
 from terrace.cluster.watch import start_watches
+from terrace.core.health import beat
 from terrace.core.nudges import Task, send
 
 # Runs are swept more often: it is cheap, and people wait for them.
@@ -27,4 +28,5 @@ class Command(BaseCommand):
             send(Task.SWEEP_RUNS, expires=settings.SWEEP_SECONDS)
             if settings.IN_CLUSTER_MODE and tick % RUN_SWEEPS_PER_CLUSTER_SWEEP == 0:
                 send(Task.SWEEP_CLUSTER, expires=settings.SWEEP_SECONDS)
+            beat()
             time.sleep(settings.SWEEP_SECONDS / RUN_SWEEPS_PER_CLUSTER_SWEEP)

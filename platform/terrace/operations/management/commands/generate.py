@@ -7,7 +7,7 @@ from terrace.operations.generated import generated_files
 
 
 class Command(BaseCommand):
-    help = "Write the CRDs, the OpenAPI schema and the field reference, below the current folder."
+    help = "Write the CRDs, the values' schema, the OpenAPI schema and the field reference, below the current folder."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--check", action="store_true", help="Write nothing; fail if a file is stale.")

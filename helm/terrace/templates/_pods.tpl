@@ -1,0 +1,149 @@
+{{/* (list $ <component>). No version label, so that an upgrade restarts only what has changed. */}}
+{{- define "terrace.podMetadata" -}}
+{{- $values := index (first .).Values (index . 1) -}}
+labels: {{- merge (include "terrace.selector" . | fromYaml) $values.podLabels | toYaml | nindent 2 }}
+{{- with $values.podAnnotations }}
+annotations: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end -}}
+
+{{/* (list $ <the component whose placement to use> <user id>) */}}
+{{- define "terrace.podSpec" -}}
+{{- $root := first . -}}
+enableServiceLinks: false
+securityContext:
+  runAsNonRoot: true
+  runAsUser: {{ index . 2 }}
+  runAsGroup: {{ index . 2 }}
+  fsGroup: {{ index . 2 }}
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile: {type: RuntimeDefault}
+{{- with $root.Values.imagePullSecrets }}
+imagePullSecrets: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- range $field, $value := pick (index $root.Values (index . 1)) "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+{{- if $value }}
+{{ dict $field $value | toYaml }}
+{{- end }}
+{{- end }}
+{{- end -}}
+
+{{/* (list $ <image values> <resources>) */}}
+{{- define "terrace.container" -}}
+image: {{ include "terrace.image" . | quote }}
+imagePullPolicy: {{ (index . 1).pullPolicy }}
+resources: {{- index . 2 | toYaml | nindent 2 }}
+terminationMessagePolicy: FallbackToLogsOnError
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end -}}
+
+{{/* What every process needs. It is all that the controller gets. */}}
+{{- define "terrace.commonEnv" -}}
+- {name: TERRACE_NAMESPACE, value: {{ .Release.Namespace | quote }}}
+{{- range $name, $value := .Values.settings }}
+- {name: TERRACE_{{ snakecase $name | upper }}, value: {{ ternary $value (int64 $value) (kindIs "string" $value) | quote }}}
+{{- end }}
+{{- if .Values.redis.enabled }}
+- {name: TERRACE_REDIS_URL, value: "redis://{{ include "terrace.fullname" . }}-redis:6379/0"}
+- {name: TERRACE_REDIS_PASSWORD, {{ include "terrace.key" (list . "redis-password") }}}
+{{- else }}
+- name: TERRACE_REDIS_URL
+  valueFrom: {secretKeyRef: {name: {{ .Values.redis.external.existingSecret | quote }}, key: {{ .Values.redis.external.key | quote }}}}
+{{- end }}
+{{- if .Values.privateCA.configMap }}
+- {name: TERRACE_CA_FILE, value: /etc/terrace/ca/ca.crt}
+{{- /* OpenSSL still finds the public certificates in its default folder. */}}
+- {name: SSL_CERT_FILE, value: /etc/terrace/ca/ca.crt}
+{{- end }}
+{{- end -}}
+
+{{/* For web and worker, which read stored data. */}}
+{{- define "terrace.serverEnv" -}}
+{{- $service := include "terrace.serviceHost" . -}}
+{{- $hosts := list (include "terrace.fullname" .) (trimSuffix ".svc" $service) $service (printf "%s.cluster.local" $service) -}}
+{{- $hosts = concat $hosts .Values.allowedHosts (list .Values.ingress.host .Values.httpRoute.host) | compact -}}
+- {name: TERRACE_SECRET_KEY, {{ include "terrace.key" (list . "secret-key") }}}
+- {name: TERRACE_ENCRYPTION_KEYS, {{ include "terrace.key" (list . "encryption-keys") }}}
+- {name: TERRACE_PUBLIC_URL, value: {{ include "terrace.publicUrl" . | quote }}}
+- {name: TERRACE_ALLOWED_HOSTS, value: {{ join "," $hosts | quote }}}
+- {name: TERRACE_RUNNER_URL, value: "http://{{ $service }}:{{ .Values.service.port }}"}
+{{- if .Values.postgresql.enabled }}
+- {name: TERRACE_DATABASE_URL, value: "postgres://terrace@{{ include "terrace.fullname" . }}-postgresql:5432/terrace"}
+- {name: TERRACE_DATABASE_PASSWORD, {{ include "terrace.key" (list . "postgres-password") }}}
+{{- else }}
+- name: TERRACE_DATABASE_URL
+  valueFrom: {secretKeyRef: {name: {{ .Values.postgresql.external.existingSecret | quote }}, key: {{ .Values.postgresql.external.key | quote }}}}
+{{- end }}
+{{- with .Values.proxy }}
+{{- range $kind := list "http" "https" }}
+{{- if $.Values.proxy.existingSecret }}
+- name: {{ $kind }}_proxy
+  valueFrom: {secretKeyRef: {name: {{ $.Values.proxy.existingSecret | quote }}, key: {{ $kind }}}}
+{{- else if index $.Values.proxy $kind }}
+- {name: {{ $kind }}_proxy, value: {{ index $.Values.proxy $kind | quote }}}
+{{- end }}
+{{- end }}
+{{- if or .http .https .existingSecret }}
+- {name: no_proxy, value: {{ concat (list "localhost" "127.0.0.1" ".svc" ".cluster.local" "$(KUBERNETES_SERVICE_HOST)") .noProxy | join "," | quote }}}
+{{- end }}
+{{- end }}
+{{- end -}}
+
+{{- define "terrace.mounts" -}}
+- {name: tmp, mountPath: /tmp}
+{{- if .Values.privateCA.configMap }}
+- {name: ca, mountPath: /etc/terrace/ca, readOnly: true}
+{{- end }}
+{{- end -}}
+
+{{- define "terrace.volumes" -}}
+- {name: tmp, emptyDir: {}}
+{{- with .Values.privateCA }}
+{{- if .configMap }}
+- name: ca
+  configMap: {name: {{ .configMap | quote }}, items: [{key: {{ .key | quote }}, path: ca.crt}]}
+{{- end }}
+{{- end }}
+{{- end -}}
+
+{{/* For a process that touches a file while it is well. The start allows half an hour for migrations. */}}
+{{- define "terrace.heartbeatProbes" -}}
+startupProbe:
+  exec: {command: [test, -e, /tmp/alive]}
+  periodSeconds: 2
+  timeoutSeconds: 5
+  failureThreshold: 900
+readinessProbe: &beating
+  exec: {command: [sh, -c, 'test -n "$(find /tmp/alive -mmin -2)"']}
+  periodSeconds: 15
+  timeoutSeconds: 5
+livenessProbe: *beating
+{{- end -}}
+
+{{/* (list $ <component>): the head of a Deployment that never has fewer ready pods during an upgrade. */}}
+{{- define "terrace.deployment" -}}
+{{- $root := first . -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "terrace.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ (index $root.Values (index . 1)).replicas }}
+  strategy: {rollingUpdate: {maxUnavailable: 0, maxSurge: 1}}
+  selector:
+    matchLabels: {{- include "terrace.selector" . | nindent 6 }}
+  template:
+    metadata: {{- include "terrace.podMetadata" . | nindent 6 }}
+    spec:
+      {{- include "terrace.podSpec" (append . 65532) | nindent 6 }}
+      serviceAccountName: {{ include "terrace.fullname" $root }}-{{ index . 1 }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- include "terrace.selector" . | nindent 14 }}
+      volumes: {{- include "terrace.volumes" $root | nindent 8 }}
+{{- end -}}

@@ -1,0 +1,90 @@
+{{- /* docs/security.md states these rights in words. Change both together. */}}
+{{- $name := include "terrace.fullname" . }}
+{{- range $component := list "web" "worker" "controller" }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {{- include "terrace.metadata" (list $ $component) | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}-{{ $component }}
+  labels: {{- include "terrace.labels" (list $ $component) | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}-{{ $component }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}-{{ $component }}, namespace: {{ $.Release.Namespace | quote }}}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-web
+  labels: {{- include "terrace.labels" (list . "web") | nindent 4 }}
+rules:
+  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-controller
+  labels: {{- include "terrace.labels" (list . "controller") | nindent 4 }}
+rules:
+  - {apiGroups: [run.terraform-operator.io], resources: [tenants, terraforms], verbs: [watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-worker
+  labels: {{- include "terrace.labels" (list . "worker") | nindent 4 }}
+rules:
+  - {apiGroups: [""], resources: [namespaces], verbs: [get, create]}
+  - {apiGroups: [run.terraform-operator.io], resources: [tenants], verbs: [get, create, update, delete]}
+  - {apiGroups: [run.terraform-operator.io], resources: [tenants/status], verbs: [update]}
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [rolebindings], verbs: [create]}
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [rolebindings]
+    verbs: [get, delete]
+    resourceNames: [{{ $name }}-worker-runs, {{ $name }}-worker-outputs]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    verbs: [bind]
+    resourceNames: [{{ $name }}-worker-runs, {{ $name }}-worker-outputs]
+---
+# The worker binds this in each run namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-worker-runs
+  labels: {{- include "terrace.labels" (list . "worker") | nindent 4 }}
+rules:
+  - {apiGroups: [batch], resources: [jobs], verbs: [get, list, create, delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, delete]}
+  - {apiGroups: [""], resources: [events], verbs: [list]}
+  - {apiGroups: [""], resources: [serviceaccounts], verbs: [get, create]}
+  - {apiGroups: [run.terraform-operator.io], resources: [terraforms], verbs: [get, list, create, update, delete]}
+  - {apiGroups: [run.terraform-operator.io], resources: [terraforms/status], verbs: [update]}
+---
+# The worker binds this in each run namespace and each output namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-worker-outputs
+  labels: {{- include "terrace.labels" (list . "worker") | nindent 4 }}
+rules:
+  - {apiGroups: [""], resources: [secrets], verbs: [get, list, create, update, delete]}
+{{- with .Values.imagePullSecrets }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {{- include "terrace.metadata" (list $ "worker") | nindent 2 }}
+rules:
+  - {apiGroups: [""], resources: [secrets], verbs: [get], resourceNames: [{{ range . }}{{ quote .name }}, {{ end }}]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {{- include "terrace.metadata" (list $ "worker") | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}-worker}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}-worker, namespace: {{ $.Release.Namespace | quote }}}
+{{- end }}

@@ -1,0 +1,41 @@
+{{- with .Values.ingress }}
+{{- if .enabled }}
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata:
+  {{- include "terrace.metadata" (list $ "web") | nindent 2 }}
+  annotations: {{- toYaml .annotations | nindent 4 }}
+spec:
+  {{- with .className }}
+  ingressClassName: {{ quote . }}
+  {{- end }}
+  {{- if .tlsSecretName }}
+  tls:
+    - {hosts: [{{ quote .host }}], secretName: {{ quote .tlsSecretName }}}
+  {{- end }}
+  rules:
+    - host: {{ quote .host }}
+      http:
+        paths:
+          - path: /
+            pathType: Prefix
+            backend: {service: {name: {{ include "terrace.fullname" $ }}, port: {name: http}}}
+{{- end }}
+{{- end }}
+{{- with .Values.httpRoute }}
+{{- if .enabled }}
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: HTTPRoute
+metadata:
+  {{- include "terrace.metadata" (list $ "web") | nindent 2 }}
+  annotations: {{- toYaml .annotations | nindent 4 }}
+spec:
+  parentRefs: {{- toYaml .parentRefs | nindent 4 }}
+  hostnames: [{{ quote .host }}]
+  rules:
+    - backendRefs: [{name: {{ include "terrace.fullname" $ }}, port: {{ $.Values.service.port }}}]
+      # A run's page waits 20 s for news, and some gateways give up after 15.
+      timeouts: {request: 10m}
+{{- end }}
+{{- end }}

@@ -1,0 +1,46 @@
+{{ include "terrace.deployment" (list . "web") }}
+      containers:
+        - name: web
+          {{- include "terrace.container" (list . .Values.image .Values.web.resources) | nindent 10 }}
+          args: [python, -m, terrace.config.web]
+          env:
+            {{- include "terrace.commonEnv" . | nindent 12 }}
+            {{- include "terrace.serverEnv" . | nindent 12 }}
+            - name: TERRACE_ADMIN_PASSWORD
+              valueFrom:
+                secretKeyRef: {name: {{ include "terrace.keysSecret" . | quote }}, key: admin-password, optional: true}
+          ports:
+            - {name: http, containerPort: 8000}
+            - {name: metrics, containerPort: 9090}
+          volumeMounts: {{- include "terrace.mounts" . | nindent 12 }}
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 900
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 15
+            timeoutSeconds: 10
+            failureThreshold: 6
+          # It serves on until every proxy has taken it out.
+          lifecycle: {preStop: {exec: {command: [sleep, "3"]}}}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ include "terrace.fullname" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "terrace.labels" (list . "web") | nindent 4 }}
+  {{- with .Values.service.annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+spec:
+  type: {{ .Values.service.type }}
+  selector: {{- include "terrace.selector" (list . "web") | nindent 4 }}
+  ports:
+    - {name: http, port: {{ .Values.service.port }}, targetPort: http}

@@ -1,0 +1,181 @@
+# Built from the Dockerfile's `server` target. An empty tag means the chart's appVersion.
+image:
+  repository: localhost/terrace-server
+  tag: ""
+  pullPolicy: IfNotPresent
+
+# Pull secrets in the release's namespace, as [{name: ...}]. The worker copies them to each run namespace.
+imagePullSecrets: []
+
+nameOverride: ""
+fullnameOverride: ""
+
+# Where people reach Terrace. Default: https://<the Ingress's or HTTPRoute's host>, else http://127.0.0.1:8000.
+publicUrl: ""
+# Host names that Terrace answers to besides that one, loopback and its Service.
+allowedHosts: []
+
+# A Secret with secret-key, encryption-keys and admin-password, and with postgres-password and redis-password for the
+# bundled stores. Without one, a hook makes <fullname>-keys at install, and Helm never touches it again.
+existingSecret: ""
+
+web:
+  replicas: 1
+  resources:
+    requests: {cpu: 100m, memory: 192Mi}
+    # A state file is held in memory while it is checked, so raise this for states of over 100 MiB.
+    limits: {memory: 1Gi}
+  podAnnotations: {}
+  podLabels: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+
+worker:
+  replicas: 1
+  resources:
+    requests: {cpu: 100m, memory: 192Mi}
+    limits: {memory: 1Gi}
+  podAnnotations: {}
+  podLabels: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+
+controller:
+  replicas: 1
+  resources:
+    requests: {cpu: 10m, memory: 128Mi}
+    limits: {memory: 512Mi}
+  podAnnotations: {}
+  podLabels: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+
+# The pods of runs, in the tenants' namespaces.
+runner:
+  # Built from the Dockerfile's `runner` target.
+  image:
+    repository: localhost/terrace-runner
+    tag: ""
+    pullPolicy: IfNotPresent
+  # No memory limit: an engine that is killed during an apply can lose state, and providers vary widely.
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+
+postgresql:
+  # False uses the database of `external` instead.
+  enabled: true
+  external:
+    # A Secret whose key holds postgres://user:password@host:5432/name?sslmode=verify-full
+    existingSecret: ""
+    key: url
+  image:
+    repository: docker.io/library/postgres
+    tag: 15-bookworm
+    pullPolicy: IfNotPresent
+  # Kubernetes cannot change these after the install. The volume outlives an uninstall.
+  storage:
+    size: 20Gi
+    className: ""
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 1Gi}
+  podAnnotations: {}
+  podLabels: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+
+# Redis holds nothing that matters, so it has no volume.
+redis:
+  # False uses the Redis of `external` instead.
+  enabled: true
+  external:
+    # A Secret whose key holds redis://:password@host:6379/0, or rediss://... for TLS.
+    existingSecret: ""
+    key: url
+  image:
+    repository: docker.io/library/redis
+    tag: 7-bookworm
+    pullPolicy: IfNotPresent
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+    limits: {memory: 256Mi}
+  podAnnotations: {}
+  podLabels: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+
+# A ConfigMap with PEM certificates that the platform and its runners trust beside the public ones.
+# The platform's pods have it at /etc/terrace/ca/ca.crt.
+privateCA:
+  configMap: ""
+  key: ca.crt
+
+# For the platform and its runners. The cluster's own addresses are added to noProxy.
+proxy:
+  http: ""
+  https: ""
+  noProxy: []
+  # Instead of `http` and `https`, when they hold a password: a Secret with those two keys.
+  existingSecret: ""
+
+service:
+  type: ClusterIP
+  port: 8000
+  annotations: {}
+
+ingress:
+  enabled: false
+  host: ""
+  className: ""
+  annotations: {}
+  # Leave it empty if the controller or a load balancer has the certificate.
+  tlsSecretName: ""
+
+httpRoute:
+  enabled: false
+  host: ""
+  parentRefs: []
+  annotations: {}
+
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+
+# For web and worker: a drain takes one pod of each at a time.
+podDisruptionBudget:
+  enabled: false
+
+networkPolicy:
+  enabled: true
+  # Peers that may read the metrics port. Default: every pod that is not a runner.
+  metricsFrom: []
+
+# Keeps the worker's RoleBindings out of the release's namespace and kube-*, and to the worker itself.
+admissionPolicy:
+  enabled: true
+
+crds:
+  install: true
+
+# Each is described in docs/configuration.md, as TERRACE_LOG_LEVEL, TERRACE_SWEEP_SECONDS and so on.
+# Also: workerThreads, databasePoolSize, databaseWaitSeconds, maxSpecBytes, maxValueBytes, maxVariables,
+# maxRequestBytes, maxBundleBytes, maxStateBytes, maxPlanChanges, maxLogBytes, maxStartSeconds, maxPhaseSeconds.
+settings:
+  logLevel: INFO
+  logFormat: json
+  sweepSeconds: 15

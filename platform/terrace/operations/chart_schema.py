@@ -1,0 +1,117 @@
+"""The shape of the chart's values, from which values.schema.json is generated. values.yaml says what they mean."""
+
+from typing import Any
+
+Shape = dict[str, Any]
+
+
+def closed(*required: str, **fields: Shape) -> Shape:
+    shape = {"type": "object", "additionalProperties": False, "properties": fields}
+    return {**shape, "required": list(required)} if required else shape
+
+
+def list_of(item: Shape) -> Shape:
+    return {"type": "array", "items": item}
+
+
+def map_of(value: Shape) -> Shape:
+    return {"type": "object", "additionalProperties": value}
+
+
+def one_of(*values: str) -> Shape:
+    return {"enum": list(values)}
+
+
+def text_like(pattern: str) -> Shape:
+    return {"type": "string", "pattern": f"^({pattern})$"}
+
+
+def when_enabled_is(value: bool, shape: Shape, **needs: Shape) -> Shape:
+    return {**shape, "if": {"properties": {"enabled": {"const": value}}}, "then": {"properties": needs}}
+
+
+def ref(name: str) -> Shape:
+    return {"$ref": f"#/definitions/{name}"}
+
+
+TEXT, FLAG, OBJECT, GIVEN = {"type": "string"}, {"type": "boolean"}, {"type": "object"}, {"minLength": 1}
+POSITIVE, LABELS = {"type": "integer", "minimum": 1}, map_of(TEXT)
+NAME = text_like("[a-z0-9]([-a-z0-9.]*[a-z0-9])?|")
+QUANTITY = {"type": ["string", "number"], "pattern": r"^[0-9.]+([numkMGTPE]|[KMGTPE]i)?$"}
+AMOUNTS = {**map_of(QUANTITY), "propertyNames": {"pattern": "^(cpu|memory|ephemeral-storage|hugepages-.+|.+/.+)$"}}
+DEFINITIONS = {
+    "image": closed(
+        "repository",
+        repository={**TEXT, **GIVEN},
+        tag={"type": ["string", "integer"]},
+        pullPolicy=one_of("Always", "IfNotPresent", "Never"),
+    ),
+    "resources": closed(requests=AMOUNTS, limits=AMOUNTS),
+    "tolerations": list_of(
+        closed(key=TEXT, operator=TEXT, value=TEXT, effect=TEXT, tolerationSeconds={"type": "integer"})
+    ),
+    "affinity": closed(nodeAffinity=OBJECT, podAffinity=OBJECT, podAntiAffinity=OBJECT),
+}
+PLACEMENT = {name: ref(name) for name in ("resources", "tolerations", "affinity")}
+PLACEMENT |= {"nodeSelector": LABELS, "priorityClassName": NAME}
+POD = {**PLACEMENT, "podAnnotations": LABELS, "podLabels": LABELS}
+NUMBERS = (
+    "sweepSeconds workerThreads databasePoolSize databaseWaitSeconds maxSpecBytes maxValueBytes maxVariables "
+    "maxRequestBytes maxBundleBytes maxStateBytes maxPlanChanges maxLogBytes maxStartSeconds maxPhaseSeconds"
+)
+
+
+def _store(**fields: Shape) -> Shape:
+    shape = closed(enabled=FLAG, external=closed(existingSecret=NAME, key=TEXT), image=ref("image"), **POD, **fields)
+    return when_enabled_is(False, shape, external={"properties": {"existingSecret": GIVEN}})
+
+
+def values_schema() -> Shape:
+    process, proxy = closed(replicas={"type": "integer", "minimum": 0}, **POD), text_like("(https?|socks5h?)://.+|")
+    parent = closed("name", **dict.fromkeys(("group", "kind", "namespace", "name", "sectionName"), TEXT), port=POSITIVE)
+    values = closed(
+        image=ref("image"),
+        imagePullSecrets=list_of(closed("name", name={**NAME, **GIVEN})),
+        nameOverride=NAME,
+        fullnameOverride=NAME,
+        publicUrl=text_like(r"https?://[^/\s]+/?|"),
+        allowedHosts=list_of(TEXT),
+        existingSecret=NAME,
+        web=process,
+        worker=process,
+        controller=process,
+        runner=closed(image=ref("image"), **PLACEMENT),
+        postgresql=_store(storage=closed(size=QUANTITY, className=NAME)),
+        redis=_store(),
+        privateCA=closed(configMap=NAME, key=TEXT),
+        proxy=closed(http=proxy, https=proxy, noProxy=list_of(TEXT), existingSecret=NAME),
+        service=closed(
+            type=one_of("ClusterIP", "NodePort", "LoadBalancer"),
+            port={**POSITIVE, "maximum": 65535},
+            annotations=LABELS,
+        ),
+        ingress=when_enabled_is(
+            True, closed(enabled=FLAG, host=NAME, className=NAME, annotations=LABELS, tlsSecretName=NAME), host=GIVEN
+        ),
+        httpRoute=when_enabled_is(
+            True,
+            closed(enabled=FLAG, host=NAME, parentRefs=list_of(parent), annotations=LABELS),
+            host=GIVEN,
+            parentRefs={"minItems": 1},
+        ),
+        serviceMonitor=closed(enabled=FLAG, interval=text_like("([0-9]+[smh])+"), labels=LABELS),
+        podDisruptionBudget=closed(enabled=FLAG),
+        networkPolicy=closed(
+            enabled=FLAG, metricsFrom=list_of(closed(podSelector=OBJECT, namespaceSelector=OBJECT, ipBlock=OBJECT))
+        ),
+        admissionPolicy=closed(enabled=FLAG),
+        crds=closed(install=FLAG),
+        settings=closed(
+            logLevel=one_of("DEBUG", "INFO", "WARNING", "ERROR"),
+            logFormat=one_of("json", "text"),
+            **dict.fromkeys(NUMBERS.split(), POSITIVE),
+        ),
+        # Helm passes these two to a chart that is a dependency of another.
+        **{"global": OBJECT, "enabled": FLAG},
+    )
+    return {"$schema": "http://json-schema.org/draft-07/schema#", **values, "definitions": DEFINITIONS}

@@ -1,0 +1,121 @@
+"""The claims of docs/security.md."""
+
+import pytest
+
+from tests.support.helm import NAMESPACE
+from tests.support.waiting import eventually
+
+ACCOUNT = f"system:serviceaccount:{NAMESPACE}:terrace-"
+GROUP = "run.terraform-operator.io"
+RBAC = "rbac.authorization.k8s.io"
+ROLES = ["terrace-worker-outputs", "terrace-worker-runs"]
+EVERYWHERE = {
+    "web": {"tokenreviews.authentication.k8s.io [] [] [create]"},
+    "controller": {f"tenants.{GROUP} [] [] [watch]", f"terraforms.{GROUP} [] [] [watch]"},
+    "worker": {
+        "namespaces [] [] [get create]",
+        f"tenants.{GROUP} [] [] [get create update delete]",
+        f"tenants.{GROUP}/status [] [] [update]",
+        f"rolebindings.{RBAC} [] [] [create]",
+        *(f"rolebindings.{RBAC} [] [{role}] [get delete]" for role in ROLES),
+        *(f"clusterroles.{RBAC} [] [{role}] [bind]" for role in ROLES),
+    },
+    "keys": set(),
+}
+IN_OUTPUT_NAMESPACES = {"secrets [] [] [get list create update delete]"}
+IN_RUN_NAMESPACES = IN_OUTPUT_NAMESPACES | {
+    "jobs.batch [] [] [get list create delete]",
+    "pods [] [] [list delete]",
+    "events [] [] [list]",
+    "serviceaccounts [] [] [get create]",
+    f"terraforms.{GROUP} [] [] [get list create update delete]",
+    f"terraforms.{GROUP}/status [] [] [update]",
+}
+
+
+def rights(kubectl, process, namespace):
+    """What `kubectl auth can-i --list` shows beyond the rights that every account has."""
+
+    def listed(name):
+        table = kubectl("auth", "can-i", "--list", "--no-headers", "-n", namespace, "--as", ACCOUNT + name)
+        return {" ".join(line.split()) for line in table.splitlines()}
+
+    return listed(process) - listed("nobody")
+
+
+@pytest.mark.parametrize("process", EVERYWHERE)
+def test_standing_rights(release, kubectl, process):
+    for namespace in ("default", "kube-system", NAMESPACE):
+        assert rights(kubectl, process, namespace) == EVERYWHERE[process]
+    assert kubectl.attempt("auth", "can-i", "list", "secrets", "-A", "--as", ACCOUNT + process).stdout == "no\n"
+
+
+def test_rights_in_a_namespace_last_as_long_as_its_grant(api, kubectl):
+    def gains(namespace, wanted):
+        eventually(lambda: rights(kubectl, "worker", namespace) - EVERYWHERE["worker"], lambda held: held == wanted)
+
+    shop = kubectl.namespace()
+    first, second = (api.tenant(outputNamespaces=[shop]) for _ in range(2))
+    gains(first.namespace, IN_RUN_NAMESPACES)
+    gains(second.namespace, IN_RUN_NAMESPACES)
+    gains(shop, IN_OUTPUT_NAMESPACES)
+    for process in ("web", "controller"):
+        assert rights(kubectl, process, first.namespace) == EVERYWHERE[process]
+
+    first.delete()
+    gains(first.namespace, set())
+    gains(shop, IN_OUTPUT_NAMESPACES)
+
+    second.patch(outputNamespaces=[])
+    gains(shop, set())
+
+
+@pytest.mark.parametrize(
+    ("namespace", "role", "account", "cause"),
+    [
+        ("default", ROLES[0], "worker", ""),
+        (NAMESPACE, ROLES[0], "worker", "own namespace"),
+        ("kube-system", ROLES[1], "worker", "kube-*"),
+        ("default", ROLES[0], "web", "only to itself"),
+        ("default", "admin", "worker", "attempting to grant"),
+    ],
+)
+def test_what_the_worker_may_bind(release, kubectl, namespace, role, account, cause):
+    binding = [role, f"--clusterrole={role}", f"--serviceaccount={NAMESPACE}:terrace-{account}", "-n", namespace]
+
+    tried = kubectl.attempt("create", "rolebinding", *binding, "--dry-run=server", "--as", f"{ACCOUNT}worker")
+
+    assert (tried.returncode != 0, cause in tried.stderr) == (bool(cause), True), tried.stderr
+
+
+@pytest.mark.parametrize(
+    ("store", "clients"), [("postgresql", {"web", "worker"}), ("redis", {"web", "worker", "controller"})]
+)
+def test_only_the_platform_may_reach_a_store(release, kubectl, store, clients):
+    """The test cluster enforces no NetworkPolicy, so this asks which pods the policy selects."""
+
+    def selected(selector):
+        labels = ",".join(map("=".join, selector["matchLabels"].items()))
+        return {
+            pod["metadata"]["labels"]["app.kubernetes.io/component"] for pod in kubectl.find("po", NAMESPACE, labels)
+        }
+
+    policy = kubectl.get("networkpolicy", f"terrace-{store}", NAMESPACE)["spec"]
+    (rule,) = policy["ingress"]
+
+    assert selected(policy["podSelector"]) == {store}
+    assert {key for peer in rule["from"] for key in peer} == {"podSelector"}
+    assert set().union(*(selected(peer["podSelector"]) for peer in rule["from"])) == clients
+
+
+def test_the_stores_need_their_passwords(release, kubectl):
+    ping = ["env", "-u", "REDISCLI_AUTH", "redis-cli", "ping"]
+    assert "NOAUTH" in kubectl.run_in(release.pods("redis")[0], *ping)
+    login = "psql -w -h terrace-postgresql -U terrace -c '' 2>&1 || true"
+    assert "no password supplied" in kubectl.run_in(release.pods("postgresql")[0], "sh", "-c", login)
+
+
+def test_no_tenant_can_have_the_platforms_namespace(api):
+    body = {"name": "inside", "spec": {"outputNamespaces": [NAMESPACE]}}
+
+    assert "reserved" in api.call("POST", "tenants/", body, expect=400)["detail"]

@@ -1,0 +1,78 @@
+"""Key rotation and restores."""
+
+import io
+
+import psycopg
+import pytest
+from django.core.management import CommandError, call_command
+
+from terrace.blobs import keys
+from terrace.core.crypto import CannotDecrypt
+from terrace.runs import logs, scheduling
+from terrace.runs.models import Whereabouts
+from terrace.state.models import current_state
+from tests.support.modules import state_file
+
+NEW = "the-new-key-of-the-tests-which-guards-nothing"
+APP = "tenants/acme/workspaces/app/"
+STATE = state_file(resources=1, outputs={"word": {"value": "hello", "type": "string"}})
+
+
+@pytest.fixture
+def stored(cast, applying, settings):
+    """A value in every sealed column, and a new first key."""
+    keys.check_keys()
+    logs.append_log(applying.row, 0, b"a line")
+    applying.upload(STATE).finish()
+    cast.editor("PUT", f"{APP}variables/name/", {"value": "secret", "sensitive": True})
+    settings.ENCRYPTION_KEYS = [NEW, *settings.ENCRYPTION_KEYS]
+    assert [column for column in keys.sealed_columns() if not list(column.outdated())] == []
+    return applying
+
+
+def test_a_rotation_can_stop_anywhere_and_go_on(cast, stored, settings, monkeypatch):
+    monkeypatch.setattr(keys, "ROWS_PER_QUERY", 2)
+    both, total = settings.ENCRYPTION_KEYS, sum(len(list(column.outdated())) for column in keys.sealed_columns())
+
+    for _ in range(total - 1):
+        next(keys.rotate())
+        assert current_state(stored.run.workspace).blob.read() == STATE
+    settings.ENCRYPTION_KEYS = [NEW]
+    with pytest.raises(CannotDecrypt, match="until `rotate_key` has finished"):
+        keys.check_keys()
+    settings.ENCRYPTION_KEYS = both
+    call_command("rotate_key", stdout=(printed := io.StringIO()))
+
+    assert "Encrypted 1 values" in printed.getvalue()
+    settings.ENCRYPTION_KEYS = [NEW]
+    keys.check_keys()
+    workspace = stored.run.workspace
+    assert (current_state(workspace).blob.read(), workspace.variables[0].value) == (STATE, "secret")
+    assert logs.read_log(stored.run_id, 0, 99) == b"a line"
+    assert cast.viewer("GET", f"{APP}outputs/")["word"]["value"] == "hello"
+    assert cast.viewer("GET", f"{stored.path}plan/")["resources"]
+
+
+def test_a_rotation_waits_for_processes_with_another_key(stored, postgres):
+    with (
+        psycopg.connect(postgres.url("test_terrace"), application_name="terrace 01234567"),
+        pytest.raises(CommandError, match="still encrypts with another key"),
+    ):
+        call_command("rotate_key")
+
+
+def test_after_a_restore_nothing_applies_until_a_person_says_so(cast, runner_for):
+    cast.admin("PATCH", "tenants/acme/", {"spec": {"approval": {"required": 0}}})
+    workspace = cast.workspace()
+    approved = runner_for(workspace).plan().finish("stopped")
+    Whereabouts.objects.update(place="another database")
+
+    assert scheduling.dispatch(cast.tenant.id) == []
+    assert approved.run.status == "canceled"
+
+    cast.editor("POST", f"{APP}runs/")
+    first = runner_for(workspace).plan()
+    cast.approver("POST", f"{first.path}approve/", first.approval)
+    first.begin().upload(STATE).finish()
+    cast.editor("POST", f"{APP}runs/")
+    assert runner_for(workspace).plan().run.status == "applying"
