@@ -1,4 +1,4 @@
-# Built from the Dockerfile's `server` target. An empty tag means the chart's appVersion.
+# Built from the Dockerfile's `server` target. An empty tag means the chart's appVersion. Quote a tag of digits.
 image:
   repository: localhost/terrace-server
   tag: ""
@@ -22,7 +22,7 @@ existingSecret: ""
 web:
   replicas: 1
   resources:
-    requests: {cpu: 100m, memory: 192Mi}
+    requests: {cpu: 100m, memory: 160Mi}
     # A state file is held in memory while it is checked, so raise this for states of over 100 MiB.
     limits: {memory: 1Gi}
   podAnnotations: {}
@@ -35,7 +35,7 @@ web:
 worker:
   replicas: 1
   resources:
-    requests: {cpu: 100m, memory: 192Mi}
+    requests: {cpu: 100m, memory: 160Mi}
     limits: {memory: 1Gi}
   podAnnotations: {}
   podLabels: {}
@@ -129,7 +129,7 @@ proxy:
   http: ""
   https: ""
   noProxy: []
-  # Instead of `http` and `https`, when they hold a password: a Secret with those two keys.
+  # Instead of `http` and `https`, when they hold a password: a Secret with one or both of those keys.
   existingSecret: ""
 
 service:

@@ -4,6 +4,7 @@ import json
 import secrets
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import trustme
 import yaml
@@ -28,6 +29,12 @@ def applied_workspace(api, kubectl):
     return workspace
 
 
+def is_stopping(kubectl, pod):
+    name = pod["metadata"]["name"]
+    logs = kubectl.attempt("logs", "-n", NAMESPACE, name)
+    return logs.returncode != 0 or "Shutting down" in logs.stdout
+
+
 def test_a_mistyped_value_fails_the_upgrade(release):
     values = release.images | {"web": {"replica": 2}}
 
@@ -45,9 +52,19 @@ def test_an_upgrade_during_an_apply_loses_nothing(release, api, kubectl, tmp_pat
     slow = tenant.workspace(inline=running(COUNTING), allOutputs=True)
     run = slow.run
     run.logs("tick-3")
+    # Each of these ends, and hands in its state, at the moment that a web pod is told to stop.
+    ending = [tenant.workspace(name, inline=waiting_for("/tmp/gate"), allOutputs=True) for name in ("one", "two")]
+    for workspace in ending:
+        workspace.run.logs("at-the-gate")
+    gates, old_web = [kubectl.pods_of(tenant, item.run)[0] for item in ending], release.pods("web")
     old_pods = {pod["metadata"]["name"] for pod in release.pods()}
 
-    release.upgrade(web=pair, worker=pair, settings={"sweepSeconds": 6})
+    with ThreadPoolExecutor() as pool:
+        upgrade = pool.submit(release.upgrade, web=pair, worker=pair, settings={"sweepSeconds": 6})
+        for stopped, gate in enumerate(gates, 1):
+            eventually(lambda: sum(is_stopping(kubectl, pod) for pod in old_web), lambda count, n=stopped: count >= n)
+            kubectl.run_in(gate, "touch", "/tmp/gate")
+        upgrade.result()
 
     assert len({pod["metadata"]["name"] for pod in release.pods()} - old_pods) == 5
     assert run.read()["status"] == "applying"
@@ -55,8 +72,10 @@ def test_an_upgrade_during_an_apply_loses_nothing(release, api, kubectl, tmp_pat
     run.reaches("applied")
     *ticks, last = [line.rpartition(": ")[2] for line in run.log().splitlines() if "exec): " in line][1:]
     assert ticks == [f"tick-{n + 1}" for n in range(int(last.removeprefix("last-")))]
-    assert slow.resources() == ["first", "second"]
-    kubectl.holds(tenant.namespace, "app-outputs", {"done": "yes"})
+    for workspace in (slow, *ending):
+        workspace.run.reaches("applied")
+        assert (workspace.resources(), workspace.run.log().count("Apply complete!")) == (["first", "second"], 1)
+        kubectl.holds(tenant.namespace, f"{workspace.name}-outputs", {"done": "yes"})
     assert (release.keys, earlier.outputs()) == (keys, HELLO)
     earlier.queue().reaches("no_changes")
     assert "holdSeconds" in json.dumps(kubectl.get("crd", CRD)["spec"])
@@ -88,21 +107,25 @@ def test_the_ca_the_proxy_and_pull_secrets_reach_the_runner(release, api, kubect
     assert kubectl.secret(tenant.namespace, pod["spec"]["imagePullSecrets"][0]["name"]) == login
 
 
-def test_a_wrong_key_is_refused_and_a_rotation_replaces_the_right_one(release, api, kubectl):
+def test_a_wrong_key_is_refused_and_a_rotation_replaces_the_right_one(release, api, kubectl, tmp_path):
     workspace = applied_workspace(api, kubectl)
-    old, new = release.keys["encryption-keys"], secrets.token_hex(32)
-    release.set_encryption_keys(new)
+    old = release.keys["encryption-keys"]
+    release.set_encryption_keys(secrets.token_hex(32))
     kubectl("rollout", "restart", "-n", NAMESPACE, "deploy/terrace-web", "deploy/terrace-worker")
     for process in ("web", "worker"):
         eventually(lambda process=process: "is encrypted with the key of id" in json.dumps(release.pods(process)))
     assert workspace.outputs() == HELLO
 
-    release.set_encryption_keys(new, old)
-    release.restart()
-    assert "the others can be removed" in release.manage("rotate_key")
-    release.set_encryption_keys(new)
-    release.restart()
+    release.set_encryption_keys(old)
+    with release.rotate_key(tmp_path / "key") as stopped:
+        assert any("successfully rolled out" in line for line in stopped.stdout)
+        stopped.kill()
+    assert old in release.keys["encryption-keys"]
+    with release.rotate_key(tmp_path / "key") as resumed:
+        assert "is now the only one" in resumed.stdout.read()
+    release.connect()
 
+    assert release.keys["encryption-keys"] == (tmp_path / "key").read_text() != old
     assert workspace.outputs() == HELLO
     assert "Apply complete!" in workspace.run.log()
     workspace.queue().reaches("no_changes")
@@ -122,8 +145,8 @@ def test_a_dump_and_the_key_come_back_in_a_new_cluster_and_start_nothing(release
     eventually(lambda: not release.pods("worker"))
     pending = [late.run.approve(), doomed.queue(destroy=True)]
     tenants, versions = [item["name"] for item in api.get("tenants/")["results"]], settled.state_versions()
-    dump, key = release.postgres("pg_dump", "--no-owner"), release.keys["encryption-keys"]
-    assert "kept-secret" not in dump
+    dump, key = release.postgres("pg_dump", "--format=custom", "--dbname=terrace"), release.keys["encryption-keys"]
+    assert b"kept-secret" not in release.postgres("pg_dump", "--dbname=terrace")
     old_cluster = kubectl.get("namespace", "kube-system")["metadata"]["uid"]
 
     release.disconnect()
@@ -132,7 +155,10 @@ def test_a_dump_and_the_key_come_back_in_a_new_cluster_and_start_nothing(release
     kubectl.namespace(shop)
     kubectl.create("Secret", "terrace-keys", kubectl.namespace(NAMESPACE), stringData={"encryption-keys": key})
     release.install(web={"replicas": 0}, worker={"replicas": 0})
-    release.postgres("psql", "--single-transaction", "--set=ON_ERROR_STOP=1", "--file=-", stdin=dump)
+    release.postgres("pg_restore", "--file=/dev/null", stdin=dump)
+    release.postgres("dropdb", "terrace")
+    release.postgres("createdb", "terrace")
+    release.postgres("pg_restore", "--single-transaction", "--no-owner", "--dbname=terrace", stdin=dump)
     release.upgrade()
 
     kubectl.holds(shop, "app-outputs", HELLO)

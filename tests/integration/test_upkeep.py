@@ -11,6 +11,8 @@ from terrace.core.crypto import CannotDecrypt
 from terrace.runs import logs, scheduling
 from terrace.runs.models import Whereabouts
 from terrace.state.models import current_state
+from terrace.tenants.models import Tenant
+from terrace.workspaces.models import Workspace
 from tests.support.modules import state_file
 
 NEW = "the-new-key-of-the-tests-which-guards-nothing"
@@ -76,3 +78,17 @@ def test_after_a_restore_nothing_applies_until_a_person_says_so(cast, runner_for
     first.begin().upload(STATE).finish()
     cast.editor("POST", f"{APP}runs/")
     assert runner_for(workspace).plan().run.status == "applying"
+
+
+def test_what_a_newer_release_saved_can_be_read_but_not_run(cast, waiting):
+    Tenant.objects.filter(name="acme").update(document={**cast.tenant.document, "approval": {"stricter": True}})
+    Workspace.objects.update(document={"futureSource": True})
+
+    assert cast.viewer("GET", "tenants/acme/")["spec"]["runNamespaces"] == ["terrace-acme"]
+    assert cast.viewer.browser().get(f"/{APP}").status_code == 200
+    assert "futureSource" in cast.editor("POST", f"{APP}runs/", expect=409)["detail"]
+    cast.approver("POST", f"{waiting.path}approve/", waiting.approval, expect=409)
+
+    cast.admin("PATCH", "tenants/acme/", {"spec": {"approval": {"stricter": None}}})
+    cast.editor("PUT", APP, {"spec": {"inline": "# mended"}})
+    cast.editor("POST", f"{APP}runs/")

@@ -1,6 +1,7 @@
 """The chart, and a release of it in the test cluster."""
 
 import json
+import os
 import subprocess
 import tempfile
 from functools import cache
@@ -58,11 +59,6 @@ class Release:
         self.install(**values)
         self.connect()
 
-    def restart(self):
-        deployments = ["deploy/terrace-web", "deploy/terrace-worker"]
-        self.kubectl("rollout", "restart", "-n", NAMESPACE, *deployments)
-        self.connect()
-
     def connect(self):
         """A port-forward holds on to one pod, so this first lets the old ones go."""
         self.disconnect()
@@ -86,9 +82,25 @@ class Release:
     def manage(self, *arguments):
         return self.kubectl.run_in(self.pods("web")[0], "python", "manage.py", *arguments)
 
-    def postgres(self, *command, stdin=None):
-        argv = ["exec", "-i", "-n", NAMESPACE, "terrace-postgresql-0", "--", *command, "-U", "terrace", "terrace"]
-        return self.kubectl(*argv, stdin=stdin or "")
+    def postgres(self, *command, stdin=b""):
+        argv = [
+            *self.kubectl.argv,
+            "exec",
+            "-i",
+            "-n",
+            NAMESPACE,
+            "terrace-postgresql-0",
+            "--",
+            *command,
+            "-U",
+            "terrace",
+        ]
+        return subprocess.check_output(argv, input=stdin, env=self.kubectl.env)
+
+    def rotate_key(self, file):
+        path = f"{self.kubectl.argv[0].parent}{os.pathsep}{os.environ['PATH']}"
+        env = {**self.kubectl.env, "KUBECONFIG": self.kubectl.kubeconfig, "PATH": path}
+        return subprocess.Popen([ROOT / "scripts/rotate-key", file], env=env, stdout=subprocess.PIPE, text=True)
 
     @property
     def keys(self):

@@ -18,7 +18,7 @@ EVERYTHING = {
     "serviceMonitor": {"enabled": True, "labels": {"release": "prometheus"}},
     "podDisruptionBudget": {"enabled": True},
     "web": {"podLabels": {"app.kubernetes.io/component": "other"}, "nodeSelector": {"pool": "system"}},
-    "runner": {"image": {"tag": 20261225}, "tolerations": [{"key": "runs", "operator": "Exists"}]},
+    "runner": {"image": {"tag": "20261225"}, "tolerations": [{"key": "runs", "operator": "Exists"}]},
     "settings": dict.fromkeys(NUMBERS.split(), 2_000_000_000),
 }
 both_helms = pytest.mark.parametrize("major", [3, 4])
@@ -55,6 +55,9 @@ def test_it_lints_and_renders_the_same_each_time(major, values):
         ({"worker": {"resources": {"limits": {"memroy": "1Gi"}}}}, "memroy"),
         ({"settings": {"maxStateByte": 1}}, "maxStateByte"),
         ({"publicUrl": "terrace.example.com"}, "publicUrl"),
+        ({"image": {"tag": 1.0}}, "tag"),
+        ({"runner": {"tolerations": [{"operator": "Exist"}]}}, "operator"),
+        ({"redis": {"external": {"existingSecret": "named-but-unused"}}}, "existingSecret"),
         ({"ingress": {"enabled": True}}, "host"),
         ({"postgresql": {"enabled": False}}, "existingSecret"),
     ],

@@ -25,8 +25,7 @@
 
 {{- define "terrace.image" -}}
 {{- $image := index . 1 -}}
-{{- $tag := $image.tag | default (first .).Chart.AppVersion -}}
-{{- printf "%s:%v" $image.repository (ternary $tag (int64 $tag) (kindIs "string" $tag)) -}}
+{{- printf "%s:%s" $image.repository ($image.tag | default (first .).Chart.AppVersion) -}}
 {{- end -}}
 
 {{- define "terrace.selector" -}}

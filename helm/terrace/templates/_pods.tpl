@@ -81,7 +81,7 @@ securityContext:
 {{- range $kind := list "http" "https" }}
 {{- if $.Values.proxy.existingSecret }}
 - name: {{ $kind }}_proxy
-  valueFrom: {secretKeyRef: {name: {{ $.Values.proxy.existingSecret | quote }}, key: {{ $kind }}}}
+  valueFrom: {secretKeyRef: {name: {{ $.Values.proxy.existingSecret | quote }}, key: {{ $kind }}, optional: true}}
 {{- else if index $.Values.proxy $kind }}
 - {name: {{ $kind }}_proxy, value: {{ index $.Values.proxy $kind | quote }}}
 {{- end }}

@@ -9,6 +9,7 @@ metadata:
     app.kubernetes.io/part-of: terrace
   annotations:
     helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Delete=false
 spec:
   group: run.terraform-operator.io
   scope: Cluster
@@ -134,6 +135,7 @@ metadata:
     app.kubernetes.io/part-of: terrace
   annotations:
     helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Delete=false
 spec:
   group: run.terraform-operator.io
   scope: Namespaced

@@ -46,7 +46,9 @@ spec:
   volumeClaimTemplates:
     - apiVersion: v1
       kind: PersistentVolumeClaim
-      metadata: {name: data}
+      metadata:
+        name: data
+        annotations: {argocd.argoproj.io/sync-options: "Prune=false,Delete=false"}
       spec:
         accessModes: [ReadWriteOnce]
         {{- with .Values.postgresql.storage.className }}

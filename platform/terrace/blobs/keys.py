@@ -1,5 +1,6 @@
 """Checks the encryption keys against the database, and moves all sealed data to the first of them."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -76,29 +77,32 @@ def sealed_columns() -> list[SealedColumn]:
     ]
 
 
-def rotate() -> Iterator[SealedColumn]:
+def rotate(wait_seconds: float = 0) -> Iterator[SealedColumn]:
     """Yields after each value. Each is its own transaction, so it can stop anywhere and start again."""
     check_keys()
-    _refuse_other_writers()
+    _refuse_other_writers(wait_seconds)
     for column in sealed_columns():
         for pk in column.outdated():
             column.reseal(pk)
             yield column
-    _refuse_other_writers()
+    _refuse_other_writers(0)
     if any(next(column.outdated(), None) is not None for column in sealed_columns()):
         raise Conflict("Something wrote with another key meanwhile. Restart web and worker, then run this again.")
     KeyInUse.objects.exclude(pk=key_id(settings.ENCRYPTION_KEYS[0])).delete()
 
 
-def _refuse_other_writers() -> None:
-    if connection.vendor != "postgresql":
-        return
+def _refuse_other_writers(wait_seconds: float) -> None:
+    deadline = time.monotonic() + wait_seconds
+    while connection.vendor == "postgresql" and _other_writers():
+        if time.monotonic() >= deadline:
+            raise Conflict("A process still encrypts with another key. Restart web and worker, and let old pods end.")
+        time.sleep(1)
+
+
+def _other_writers() -> int:
     with connection.cursor() as cursor:
         cursor.execute(
             "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() "
             "AND application_name ~ '^terrace [0-9a-f]{8}$' AND application_name <> current_setting('application_name')"
         )
-        if cursor.fetchone()[0]:
-            raise Conflict(
-                "A process still encrypts with another key. Restart web and worker, and let the old pods end."
-            )
+        return int(cursor.fetchone()[0])

@@ -95,5 +95,5 @@ def database(application_name: str) -> dict[str, Any]:
         return {**config, "OPTIONS": options}
     pool = {"min_size": 1, "max_size": number("DATABASE_POOL_SIZE", 12), "timeout": 10}
     options = {"connect_timeout": 5, **config.get("OPTIONS", {}), "application_name": application_name, "pool": pool}
-    password = text("DATABASE_PASSWORD", config["PASSWORD"])
+    password = text("DATABASE_PASSWORD", config["PASSWORD"]).rstrip("\r\n")
     return {**config, "PASSWORD": password, "CONN_HEALTH_CHECKS": True, "OPTIONS": options}

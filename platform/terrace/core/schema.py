@@ -12,6 +12,7 @@ from terrace.core.errors import Invalid
 
 # PostgreSQL cannot store NUL in text, and UTF-8 cannot hold half a surrogate pair.
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+STORED = object()
 CAUSES = {
     "extra_forbidden": "is not a known field",
     "missing": "is required",
@@ -37,6 +38,20 @@ class Schema(BaseModel):
             return cls.model_validate(data)
         except ValidationError as error:
             raise Invalid({_path(at, item): _cause(item) for item in error.errors()}) from None
+
+    @classmethod
+    def stored(cls, document: object) -> Self:
+        """Skips fields from a newer release, which this one meets during an upgrade or after a rollback."""
+        return cls.model_validate(document, extra="ignore", context=STORED)
+
+    @classmethod
+    def beyond_this_release(cls, document: object) -> str:
+        """What in a stored document this release would not honour."""
+        try:
+            cls.parse(document)
+        except Invalid as error:
+            return error.detail
+        return ""
 
     def as_given(self) -> dict[str, Any]:
         return self.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude_none=True)

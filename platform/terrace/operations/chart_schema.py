@@ -39,18 +39,25 @@ POSITIVE, LABELS = {"type": "integer", "minimum": 1}, map_of(TEXT)
 NAME = text_like("[a-z0-9]([-a-z0-9.]*[a-z0-9])?|")
 QUANTITY = {"type": ["string", "number"], "pattern": r"^[0-9.]+([numkMGTPE]|[KMGTPE]i)?$"}
 AMOUNTS = {**map_of(QUANTITY), "propertyNames": {"pattern": "^(cpu|memory|ephemeral-storage|hugepages-.+|.+/.+)$"}}
+RULES = closed(requiredDuringSchedulingIgnoredDuringExecution={}, preferredDuringSchedulingIgnoredDuringExecution={})
 DEFINITIONS = {
     "image": closed(
         "repository",
         repository={**TEXT, **GIVEN},
-        tag={"type": ["string", "integer"]},
+        tag=TEXT,
         pullPolicy=one_of("Always", "IfNotPresent", "Never"),
     ),
     "resources": closed(requests=AMOUNTS, limits=AMOUNTS),
     "tolerations": list_of(
-        closed(key=TEXT, operator=TEXT, value=TEXT, effect=TEXT, tolerationSeconds={"type": "integer"})
+        closed(
+            key=TEXT,
+            operator=one_of("Equal", "Exists"),
+            value=TEXT,
+            effect=one_of("", "NoSchedule", "PreferNoSchedule", "NoExecute"),
+            tolerationSeconds={"type": "integer"},
+        )
     ),
-    "affinity": closed(nodeAffinity=OBJECT, podAffinity=OBJECT, podAntiAffinity=OBJECT),
+    "affinity": closed(nodeAffinity=RULES, podAffinity=RULES, podAntiAffinity=RULES),
 }
 PLACEMENT = {name: ref(name) for name in ("resources", "tolerations", "affinity")}
 PLACEMENT |= {"nodeSelector": LABELS, "priorityClassName": NAME}
@@ -63,7 +70,9 @@ NUMBERS = (
 
 def _store(**fields: Shape) -> Shape:
     shape = closed(enabled=FLAG, external=closed(existingSecret=NAME, key=TEXT), image=ref("image"), **POD, **fields)
-    return when_enabled_is(False, shape, external={"properties": {"existingSecret": GIVEN}})
+    # An external store that is named but not used would put the data in the bundled one, unnoticed.
+    named, unnamed = ({"external": {"properties": {"existingSecret": rule}}} for rule in (GIVEN, {"maxLength": 0}))
+    return {**when_enabled_is(False, shape, **named), "else": {"properties": unnamed}}
 
 
 def values_schema() -> Shape:

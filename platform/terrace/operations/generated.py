@@ -29,7 +29,10 @@ def generated_files() -> dict[str, str]:
 def _crds() -> str:
     documents = definitions()
     for document in documents:
-        document["metadata"]["annotations"] = {"helm.sh/resource-policy": "keep"}
+        document["metadata"]["annotations"] = {
+            "helm.sh/resource-policy": "keep",
+            "argocd.argoproj.io/sync-options": "Delete=false",
+        }
     text = yaml.safe_dump_all(documents, sort_keys=False, width=120, explicit_start=True)
     return "{{- /* " + NOTICE + " */}}\n{{- if .Values.crds.install }}\n" + text + "{{- end }}\n"
 

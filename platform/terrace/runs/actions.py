@@ -22,6 +22,8 @@ def queue_run(workspace: Workspace, new: NewRun, *, acting_user: User, trigger: 
     if new.destroy and new.replace:
         raise Invalid({"replace": "cannot be combined with destroy"})
     workspace = Workspace.objects.lock_live(workspace.pk)
+    if workspace.too_new:
+        raise Conflict(workspace.too_new)
     number = (workspace.runs.aggregate(last=Max("number"))["last"] or 0) + 1
     if not new.plan_only:
         for earlier in workspace.runs.unfinished().filter(plan_only=False).exclude(status=Status.APPLYING):
@@ -62,6 +64,8 @@ def approve(run: Run, approval: Approve, *, acting_user: User) -> Run:
     run = _lock_waiting(run, "approved")
     if approval.plan_digest != run.plan_digest:
         raise Conflict("That is not this run's plan. Read the plan again.", {"planDigest": "does not match"})
+    if run.workspace.too_new:
+        raise Conflict(run.workspace.too_new)
     if stale := why_stale(run):
         raise Conflict(f"The plan is stale. {stale}")
     _, is_new = Approval.objects.get_or_create(run=run, user=acting_user, defaults={"comment": approval.comment})

@@ -65,7 +65,7 @@ def why_stale(run: Run) -> str:
 def approvals_required(run: Run) -> int:
     required = run.workspace.tenant.spec.approval.required_for(destructive=run.is_destructive)
     # A plan that has begun to wait is never applied by a mere change of policy.
-    in_doubt = run.keep_state or run.workspace.state_doubt
+    in_doubt = run.keep_state or run.workspace.state_doubt or run.workspace.too_new
     if run.status == Status.NEEDS_APPROVAL or in_doubt or unacknowledged_interruption(run.workspace):
         return max(required, 1)
     return required

@@ -55,7 +55,7 @@ class Tenant(models.Model):
 
     @property
     def spec(self) -> TenantSpec:
-        return TenantSpec.model_validate(self.document)
+        return TenantSpec.stored(self.document)
 
     @property
     def home(self) -> str:

@@ -7,6 +7,7 @@ from terrace.accounts.models import User
 from terrace.core.errors import NotFound
 from terrace.core.fields import SealedJSONField
 from terrace.tenants.models import Tenant
+from terrace.tenants.specs import TenantSpec
 from terrace.variables.specs import Variable
 from terrace.variables.values import effective, with_secrets
 from terrace.workspaces.specs import WorkspaceSpec
@@ -78,12 +79,18 @@ class Workspace(models.Model):
 
     @property
     def spec(self) -> WorkspaceSpec:
-        return WorkspaceSpec.model_validate(self.document)
+        return WorkspaceSpec.stored(self.document)
 
     @property
     def variables(self) -> list[Variable]:
         """With their sensitive values."""
         return with_secrets(self.spec.variables, self.secrets)
+
+    @property
+    def too_new(self) -> str:
+        """Why this release must not run it: ignoring a field could skip an approval or change the plan."""
+        cause = WorkspaceSpec.beyond_this_release(self.document) or TenantSpec.beyond_this_release(self.tenant.document)
+        return cause and f"A newer Terrace saved this workspace or its tenant ({cause}). Upgrade, or remove that field."
 
     @property
     def output_target(self) -> tuple[str, str]:

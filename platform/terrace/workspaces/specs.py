@@ -3,10 +3,10 @@ from pathlib import PurePosixPath
 from typing import Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from terrace.core.names import SECRET_KEY, NamespaceName, ObjectName, SecretKey
-from terrace.core.schema import Schema
+from terrace.core.schema import STORED, Schema
 from terrace.variables.specs import Variable
 
 SCP_ADDRESS = re.compile(r"[\w.][-\w.]*@(?P<host>\w[-\w.]*):(?!/{2})\S+")
@@ -124,7 +124,9 @@ class WorkspaceSpec(Schema):
         return outputs
 
     @model_validator(mode="after")
-    def check_source(self) -> Self:
+    def check_source(self, info: ValidationInfo) -> Self:
+        if info.context is STORED:
+            return self
         if (self.inline is None) == (self.git is None):
             raise ValueError("needs exactly one source: inline or git")
         return self

@@ -1,7 +1,7 @@
 from typing import Any
 
 from django.conf import settings
-from django.core.management.base import BaseCommand, CommandError
+from django.core.management.base import BaseCommand, CommandError, CommandParser
 
 from terrace.audit.models import record
 from terrace.blobs.keys import rotate
@@ -15,10 +15,13 @@ class Command(BaseCommand):
     help = "Encrypt everything again with the first key. It can be interrupted, and goes on where it stopped."
     requires_system_checks = []
 
-    def handle(self, *args: Any, **options: Any) -> None:
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--wait", type=int, default=0, help="Seconds to wait for pods with another key to end.")
+
+    def handle(self, *args: Any, wait: int, **options: Any) -> None:
         count, key = 0, key_id(settings.ENCRYPTION_KEYS[0])
         try:
-            for count, column in enumerate(rotate(), 1):
+            for count, column in enumerate(rotate(wait), 1):
                 if count % REPORT_EVERY == 0:
                     self.stdout.write(f"{count} values so far; now in {column.table}.")
                     self.stdout.flush()
