@@ -7,11 +7,20 @@ RUN apt-get update \
     && useradd --uid 65532 --user-group --home-dir /tmp terrace
 ENV PYTHONUNBUFFERED=1 PYTHONPATH=/app/platform LANG=C.UTF-8
 
+FROM python AS pip
+RUN apt-get update && apt-get install -y --no-install-recommends python3-venv && python3 -m venv /opt/venv
+COPY requirements.txt /tmp/
+
+FROM pip AS parser
+RUN grep '^tree-sitter' /tmp/requirements.txt | xargs /opt/venv/bin/pip install --no-cache-dir --no-deps --target /parser
+
 FROM python AS runner
 RUN apt-get update \
     && apt-get install -y --no-install-recommends git openssh-client \
     && rm -rf /var/lib/apt/lists/*
 COPY --from=engine /usr/local/bin/tofu /usr/local/bin/tofu
+COPY --from=parser /parser /app/platform
+COPY platform/terrace_hcl /app/platform/terrace_hcl
 COPY platform/terrace_runner /app/platform/terrace_runner
 # The root file system is read-only at run time, so Python could not cache bytecode itself.
 RUN python3 -m compileall -q /app
@@ -19,16 +28,15 @@ ENV TERRACE_ENGINE=/usr/local/bin/tofu
 USER 65532:65532
 ENTRYPOINT ["tini", "--", "python3", "-m", "terrace_runner"]
 
-FROM python AS dependencies
-RUN apt-get update && apt-get install -y --no-install-recommends python3-venv
-COPY requirements.txt /tmp/
-RUN python3 -m venv /opt/venv && /opt/venv/bin/pip install --no-cache-dir --no-deps -r /tmp/requirements.txt
+FROM pip AS dependencies
+RUN /opt/venv/bin/pip install --no-cache-dir --no-deps -r /tmp/requirements.txt
 
 FROM python AS server
 COPY --from=dependencies /opt/venv /opt/venv
 WORKDIR /app
 COPY manage.py ./
 COPY frontend frontend
+COPY platform/terrace_hcl platform/terrace_hcl
 COPY platform/terrace platform/terrace
 RUN python3 -m compileall -q platform
 ENV PATH=/opt/venv/bin:$PATH

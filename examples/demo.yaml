@@ -33,6 +33,14 @@ tenants:
     spec:
       displayName: Payments
       outputNamespaces: [payments-app]
+    variableSets:
+      - name: database-defaults
+        spec:
+          description: What every database starts from
+          allWorkspaces: true
+          variables:
+            - {key: storage_gb, value: "50"}
+            - {key: replicas, value: "2"}
     workspaces:
       - name: orders-database
         example: database
@@ -45,5 +53,4 @@ tenants:
           variables:
             - {key: name, value: orders}
             - {key: storage_gb, value: "100"}
-            - {key: replicas, value: "2"}
             - {key: password, sensitive: true}

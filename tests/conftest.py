@@ -3,7 +3,11 @@ import os
 import pytest
 
 pytest.register_assert_rewrite(
-    "tests.support.api", "tests.support.helm", "tests.support.kubernetes", "tests.support.local"
+    "tests.support.api",
+    "tests.support.helm",
+    "tests.support.kubernetes",
+    "tests.support.local",
+    "tests.support.precedence",
 )
 
 from tests.support.local import LocalTerrace  # noqa: E402

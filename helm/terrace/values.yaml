@@ -132,6 +132,21 @@ proxy:
   # Instead of `http` and `https`, when they hold a password: a Secret with one or both of those keys.
   existingSecret: ""
 
+# Lines of an ssh known_hosts file, for git hosts whose key neither a credential nor gitSSHKey gives.
+knownHosts: ""
+
+# Web fetches each engine and provider once, and serves it to runners. docs/engines.md describes the sources.
+mirror:
+  terraformSources: [official, conda-forge]
+  tofuSources: [official, conda-forge]
+  # With none, runners fetch providers themselves.
+  providerHosts: [registry.terraform.io, registry.opentofu.org]
+  providerSources: [registry]
+  # A volume with folders to use as sources. Web has it, read-only, at /var/lib/terrace/offline.
+  offlineClaim: ""
+  # A volume for the cache, which several web pods can share. Without one, each pod has its own until it is replaced.
+  cacheClaim: ""
+
 service:
   type: ClusterIP
   port: 8000
@@ -174,7 +189,8 @@ crds:
 
 # Each is described in docs/configuration.md, as TERRACE_LOG_LEVEL, TERRACE_SWEEP_SECONDS and so on.
 # Also: workerThreads, databasePoolSize, databaseWaitSeconds, maxSpecBytes, maxValueBytes, maxVariables,
-# maxRequestBytes, maxBundleBytes, maxStateBytes, maxPlanChanges, maxLogBytes, maxStartSeconds, maxPhaseSeconds.
+# maxRequestBytes, maxBundleBytes, maxStateBytes, maxPlanChanges, maxLogBytes, maxStartSeconds, maxPhaseSeconds,
+# maxMirrorBytes.
 settings:
   logLevel: INFO
   logFormat: json

@@ -36,17 +36,22 @@ def obtain(program: Program, cache: Path | None = None) -> Path:
         if found := shutil.which(chosen):
             return Path(found).absolute()
         raise Problem(f"{program.variable} names {chosen}, which is not an executable file.")
+    return installed(program, f"bin/{program.command}", cache)
+
+
+def installed(program: Program, path: str, cache: Path | None = None) -> Path:
+    """A file or folder of the package."""
     cache = cache or cache_dir()
     prefix = cache / f"{program.package}-{program.version}"
-    command, complete = prefix / "bin" / program.command, prefix / ".complete"
+    wanted, complete = prefix / path, prefix / ".complete"
     cache.mkdir(parents=True, exist_ok=True)
     with (cache / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (complete.exists() and command.exists()):
+        if not (complete.exists() and wanted.exists()):
             shutil.rmtree(prefix, ignore_errors=True)
             _install(program, prefix)
             complete.touch()
-    return command
+    return wanted
 
 
 def _install(program: Program, prefix: Path) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from terrace_hcl.text import Number
 from terrace_runner.redaction import Redactor
 
 Path = tuple[str | int, ...]
@@ -19,17 +20,6 @@ ACTIONS = {
     ("create", "delete"): "replace",
 }
 PLAIN_KEY = re.compile(r"[A-Za-z_][-\w]*")
-
-
-@dataclass(frozen=True)
-class Number:
-    """A decimal as it was written: a float would drop digits."""
-
-    text: str
-
-
-def load_exact(data: bytes) -> Any:
-    return json.loads(data, parse_float=Number)
 
 
 def to_json(value: Any) -> str:
@@ -67,9 +57,13 @@ def sensitive_inputs(plan: dict[str, Any]) -> Iterator[str]:
             yield from strings_in(variable.get("value"))
 
 
-def empties_the_state(plan: dict[str, Any]) -> bool:
+def declaring_module(plan: dict[str, Any], wrapped_as: str | None) -> dict[str, Any]:
+    root: dict[str, Any] = plan.get("configuration", {}).get("root_module", {})
+    return root["module_calls"][wrapped_as].get("module", {}) if wrapped_as else root
+
+
+def empties_the_state(plan: dict[str, Any], module: dict[str, Any]) -> bool:
     """Code with nothing in it, such as a lone backend or variables file, reads as a wish to destroy everything."""
-    module = plan.get("configuration", {}).get("root_module", {})
     deletes = any("delete" in resource["change"]["actions"] for resource in plan.get("resource_changes") or [])
     return deletes and not any(module.get(part) for part in ("resources", "module_calls", "outputs"))
 

@@ -6,7 +6,7 @@ import select
 import signal
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -43,9 +43,13 @@ class Commands:
         env: dict[str, str],
         *,
         stdout: IO[bytes] | None = None,
+        quiet: bool = False,
         changes_things: bool = False,
     ) -> Result:
-        """Output goes to the log, unless `stdout` takes it. Only a command that changes things returns when stopped."""
+        """Output goes to the log, unless it is `quiet` or `stdout` takes it.
+
+        Only a command that changes things returns when stopped.
+        """
         self.control.check()
         reader, writer = os.pipe()
         try:
@@ -57,14 +61,18 @@ class Commands:
                 raise Failed(f"{argv[0]} could not be started: {error.strerror}.") from None
             finally:
                 os.close(writer)
-            result = self._follow(process, reader, may_kill=not changes_things)
+            result = self._follow(
+                process, reader, self.log.redactor.redact if quiet else self.log.write, may_kill=not changes_things
+            )
         finally:
             os.close(reader)
         if result.stopped_by and not changes_things:
             raise result.stopped_by
         return result
 
-    def _follow(self, process: subprocess.Popen[bytes], reader: int, *, may_kill: bool) -> Result:
+    def _follow(
+        self, process: subprocess.Popen[bytes], reader: int, write: Callable[[str], str], *, may_kill: bool
+    ) -> Result:
         decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         unfinished = output = ""
         stopped_by, signalled_at, pipe_is_open = None, 0.0, True
@@ -74,7 +82,7 @@ class Commands:
                 pipe_is_open = bool(data)
                 unfinished += decoder.decode(data, final=not data)
                 cut = len(unfinished) if len(unfinished) > LONGEST_LINE else unfinished.rfind("\n") + 1
-                output = (output + self.log.write(unfinished[:cut]))[-REMEMBERED_CHARACTERS:]
+                output = (output + write(unfinished[:cut]))[-REMEMBERED_CHARACTERS:]
                 unfinished = unfinished[cut:]
             elif process.poll() is not None and not select.select([reader], [], [], 0)[0]:
                 break  # A process that it left behind holds the pipe.
@@ -85,7 +93,7 @@ class Commands:
             elif stopped_by and may_kill and time.monotonic() - signalled_at > PATIENCE_SECONDS:
                 process.kill()
         if unfinished:
-            output += self.log.write(unfinished + "\n")
+            output += write(unfinished + "\n")
         return Result(process.wait(), output, stopped_by)
 
 

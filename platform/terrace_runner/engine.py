@@ -7,34 +7,68 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any
 
-from terrace_runner.changes import load_exact
+from terrace_hcl.text import load_exact, quoted
 from terrace_runner.commands import Commands, Result
-from terrace_runner.environment import engine_environment, write_variable_files
 from terrace_runner.errors import Failed, Interrupted
+from terrace_runner.git import advice
+from terrace_runner.program import Program
 from terrace_runner.work import Folders, Work
 
 ERROR = re.compile(r"^Error: (?P<summary>.+)\n(?P<rest>(?:(?!Error: |Warning: ).*\n)*)", re.MULTILINE)
 PLACE = re.compile(r"^  on (\S+ line \d+)", re.MULTILINE)
 
 
-class Engine:
-    def __init__(self, program: str, work: Work, folders: Folders, commands: Commands) -> None:
-        self._program, self._work, self._folders, self._commands = program, work, folders, commands
-        self._environment = engine_environment(work, folders)
-        # Passed to every command: `init` evaluates some variables, and `apply` needs the ephemeral ones again.
-        self._variables = [f"-var-file={file}" for file in write_variable_files(work, folders)]
+class EngineFailed(Failed):
+    def __init__(self, message: str, output: str) -> None:
+        super().__init__(message)
+        self.output = output
 
-    def init(self, *options: str) -> None:
-        _check("init", self._run(["init", "-no-color", *options, *self._variables]))
+
+class Engine:
+    def __init__(
+        self, program: Program, work: Work, folders: Folders, commands: Commands, environment: dict[str, str]
+    ) -> None:
+        self.program, self.environment = program, environment
+        self._work, self._folders, self._commands = work, folders, commands
+        # Empty until init has set up the backend.
+        self._workspace: dict[str, str] = {}
+
+    def fetch_module(self, name: str, *, must_succeed: bool = False) -> str:
+        """Returns its folder. `get` also complains of missing arguments, which are not yet known."""
+        result = self._run(["get", "-no-color"], quiet=True)
+        folder = re.search(rf"^- {name} in (.+)$", result.output, re.MULTILINE)
+        if must_succeed or not folder:
+            if result.code:
+                self._commands.log.write(result.output)
+            _check("Fetching the module", result)
+        manifest = self._folders.main / ".terraform" / "modules" / "modules.json"
+        records = json.loads(manifest.read_bytes())["Modules"] if manifest.exists() else []
+        return next((str(item["Dir"]) for item in records if item["Key"] == name), folder[1] if folder else "")
+
+    def init(self, backend_config: dict[str, str], environment: dict[str, str], *options: str) -> None:
+        if backend_config:
+            file = self._folders.access / "config.tfbackend"
+            file.write_text("".join(f"{key} = {quoted(value)}\n" for key, value in backend_config.items()), "utf-8")
+            options = (*options, f"-backend-config={file}")
+        _check("init", self._run(["init", "-no-color", *options, *self._variables()], environment=environment))
+        name = self._work.workspace
+        if self.backend != "local" and name != "default":
+            selected = self._run(["workspace", "select", "-no-color", *self._early(), name], quiet=True)
+            if selected.code:
+                _check("workspace new", self._run(["workspace", "new", "-no-color", *self._early(), name]))
+        self._workspace = {"TF_WORKSPACE": name}
+
+    @property
+    def backend(self) -> str:
+        return str(self._backend_record()["type"])
 
     def state_file(self) -> Path:
-        """Where the engine keeps its state, by its own record after `init`."""
-        module = self._folders.main.resolve()
-        record = module / ".terraform" / "terraform.tfstate"
-        backend = (json.loads(record.read_bytes()).get("backend") if record.exists() else None) or {"type": "local"}
-        if backend["type"] != "local":
-            raise Failed(f'The code declares the "{backend["type"]}" backend. Terrace keeps the state: remove it.')
-        path = (module / ((backend.get("config") or {}).get("path") or "terraform.tfstate")).resolve()
+        """Where the local backend keeps the state."""
+        config, name = self._backend_record().get("config") or {}, self._work.workspace
+        named = f"{config.get('workspace_dir') or 'terraform.tfstate.d'}/{name}/terraform.tfstate"
+        path = (
+            self._folders.main / ((config.get("path") or "terraform.tfstate") if name == "default" else named)
+        ).resolve()
         if not path.is_relative_to(self._folders.generation.resolve()):
             raise Failed("The path of the local backend leaves the source. Terrace keeps the state: remove the path.")
         return path
@@ -45,40 +79,67 @@ class Engine:
         options = ["-destroy"] if work.destroy else []
         options += [f"-target={address}" for address in work.targets]
         options += [f"-replace={address}" for address in work.replace]
-        result = self._run(["plan", "-no-color", "-detailed-exitcode", "-out=tfplan", *options, *self._variables])
+        result = self._run(["plan", "-no-color", "-detailed-exitcode", "-out=tfplan", *options, *self._variables()])
         # A crash exits with 2 as well, and leaves no plan.
         if result.code != 2 or not self._folders.plan_file.exists():
             _check("plan", result)
         return result.code == 2
 
     def show_plan(self) -> Any:
-        return self._read(["show", "-json", *self._variables, "tfplan"])
+        return load_exact(self._read(["show", "-no-color", "-json", *self._early(), "tfplan"]))
 
-    def version(self) -> str:
-        return str(self._read(["version", "-json"])["terraform_version"])
+    def pull_state(self) -> bytes:
+        return self._read(["state", "pull", "-no-color", *self._early()])
 
     def apply(self) -> None:
-        result = self._run(["apply", "-no-color", *self._variables, "tfplan"], changes_things=True)
+        # A saved plan has its values, except the ephemeral ones. Older engines refuse any.
+        variables = self._variables(self._folders.ephemeral) if self.program.since(terraform=(1, 10)) else []
+        if self.program.since(tofu=(1, 11)):
+            variables = self._variables()
+        result = self._run(["apply", "-no-color", *variables, "tfplan"], changes_things=True)
         if result.code not in (0, 1):
             raise Interrupted(f"The engine died during the apply, with {_ending(result)}.")
         if result.code and result.stopped_by:
             raise result.stopped_by
         _check("apply", result)
 
-    def _read(self, arguments: Sequence[str]) -> Any:
+    def _variables(self, *folders: Path) -> list[str]:
+        folders = folders or (self._folders.variables, self._folders.ephemeral)
+        return [f"-var-file={file}" for folder in folders for file in sorted(folder.glob("*"))]
+
+    def _early(self) -> list[str]:
+        """OpenTofu evaluates variables in backends, encryption and module sources, so every command needs them."""
+        return self._variables() if self.program.since(tofu=(1, 8)) else []
+
+    def _backend_record(self) -> dict[str, Any]:
+        """The engine's own, after init."""
+        record = self._folders.main / ".terraform" / "terraform.tfstate"
+        return (json.loads(record.read_bytes()).get("backend") if record.exists() else None) or {"type": "local"}
+
+    def _read(self, arguments: Sequence[str]) -> bytes:
         with tempfile.TemporaryFile(dir=self._folders.root) as printed:
             _check(arguments[0], self._run(arguments, stdout=printed))
             printed.seek(0)
-            return load_exact(printed.read())
+            return printed.read()
 
-    def _run(self, arguments: Sequence[str], stdout: IO[bytes] | None = None, changes_things: bool = False) -> Result:
-        argv, module = [self._program, *arguments], self._folders.main.resolve()
-        return self._commands.run(argv, module, self._environment, stdout=stdout, changes_things=changes_things)
+    def _run(
+        self,
+        arguments: Sequence[str],
+        *,
+        environment: dict[str, str] | None = None,
+        stdout: IO[bytes] | None = None,
+        quiet: bool = False,
+        changes_things: bool = False,
+    ) -> Result:
+        argv, module = [self.program.path, *arguments], self._folders.main.resolve()
+        env = self.environment | self._workspace | (environment or {})
+        return self._commands.run(argv, module, env, stdout=stdout, quiet=quiet, changes_things=changes_things)
 
 
 def _check(command: str, result: Result) -> None:
     if result.code:
-        raise Failed(f"{command} failed: {first_error(result.output) or f'the engine ended with {_ending(result)}.'}")
+        cause = first_error(result.output) or f"the engine ended with {_ending(result)}."
+        raise EngineFailed(f"{command} failed: {cause} {advice(result.output)}".strip(), result.output)
 
 
 def _ending(result: Result) -> str:

@@ -15,7 +15,7 @@ BATCH_SECONDS = 0.1
 
 class Log:
     def __init__(self, server: Server, redactor: Redactor, limit: int) -> None:
-        self._server, self._redactor = server, redactor
+        self._server, self.redactor = server, redactor
         self._tail_size = max(min(TAIL_BYTES, limit // 4), 4096)
         self._head_room = max(limit - self._tail_size, 0)
         self._pending, self._tail = bytearray(), bytearray()
@@ -29,7 +29,7 @@ class Log:
 
     def write(self, text: str) -> str:
         """Takes whole lines, so that no secret is cut in two. Returns the text as it was logged."""
-        text = self._redactor.redact(text)
+        text = self.redactor.redact(text)
         data = text.encode(errors="replace")
         with self._changed:
             if len(data) <= self._head_room:

@@ -12,6 +12,7 @@ SHORTEST_FOUND = 8
 # A pattern costs about a second for each megabyte to compile, so larger values are matched as they are.
 LONGEST_IN_PATTERN = 16 * 1024
 MOST_LINES = 1000
+KEYWORDS = {"true", "false", "null"}
 GO_ESCAPES = str.maketrans({char: f"\\u{ord(char):04x}" for char in "<>&"})
 QUOTED = re.compile(r'"((?:[^"\\\n]|\\.)*)"(\s*[:=])?')
 
@@ -26,7 +27,7 @@ class Redactor:
     def add_given(self, values: Iterable[str]) -> None:
         """Values that a person marked sensitive."""
         for value in values:
-            self._values.add(value)
+            self._values.update({value} - KEYWORDS)
             for part in (value, *parts_of(value)):
                 self._add(part, SHORTEST_GIVEN)
         self._compile()
@@ -48,7 +49,7 @@ class Redactor:
         return bool(self._pattern and self._pattern.search(text))
 
     def _add(self, value: str, shortest: int) -> None:
-        if len(value.strip()) >= shortest:
+        if len(value.strip()) >= shortest and value not in KEYWORDS:
             self._forms.update(_forms(value))
 
     def _compile(self) -> None:

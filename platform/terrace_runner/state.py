@@ -8,7 +8,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from terrace_runner.changes import strings_in
+from terrace_hcl.text import load_exact
+from terrace_runner.changes import strings_in, to_json
 from terrace_runner.errors import Failed, Interrupted
 from terrace_runner.server import Server
 
@@ -24,7 +25,7 @@ class StateFile:
         self._server, self._limit = server, limit
         self._saved = b""
 
-    def fetch(self, *, exists: bool) -> None:
+    def fetch(self, *, exists: bool) -> bytes:
         """Replace whatever the source had at this path."""
         if not exists and (_parse(self._read()) or {}).get("resources"):
             raise Failed(
@@ -37,16 +38,7 @@ class StateFile:
             with self.path.open("wb") as file:
                 self._server.download("state", file)
             self._saved = self._read()
-
-    def sensitive_strings(self) -> Iterator[str]:
-        state = _parse(self._saved) or {}
-        for output in (state.get("outputs") or {}).values():
-            if output.get("sensitive"):
-                yield from strings_in(output["value"])
-        for resource in state.get("resources") or []:
-            for instance in resource["instances"]:
-                for steps in instance.get("sensitive_attributes") or []:
-                    yield from strings_in(_follow(instance.get("attributes"), steps))
+        return self._saved
 
     @contextmanager
     def kept_saved(self, rescue_file: Path) -> Iterator[None]:
@@ -104,6 +96,30 @@ class StateFile:
             status = self.path.stat()
             return status.st_mtime_ns, status.st_size
         return None
+
+
+def sensitive_strings_in_state(data: bytes) -> Iterator[str]:
+    state = _parse(data) or {}
+    for output in (state.get("outputs") or {}).values():
+        if output.get("sensitive"):
+            yield from strings_in(output["value"])
+    for resource in state.get("resources") or []:
+        for instance in resource["instances"]:
+            for steps in instance.get("sensitive_attributes") or []:
+                yield from strings_in(_follow(instance.get("attributes"), steps))
+
+
+def outline(data: bytes) -> str:
+    """What the server learns of a backend's state: all but the resources' contents. Empty if there is no state."""
+    if not data.strip():
+        return ""
+    state = load_exact(data)
+    resources = [
+        {"mode": item["mode"], "instances": [{}] * len(item["instances"])} for item in state.get("resources") or []
+    ]
+    return to_json(
+        {name: state.get(name) for name in ("version", "serial", "lineage", "outputs")} | {"resources": resources}
+    )
 
 
 def _parse(data: bytes) -> dict[str, Any] | None:

@@ -16,7 +16,21 @@ from typing import Any, Self
 class Work:
     phase: str
     source: dict[str, Any]
+    engine: dict[str, str]
+    workspace: str
+    backend: str
+    backend_config: list[dict[str, Any]]
+    providers_config: str
+    files: list[dict[str, Any]]
+    ssh_key: dict[str, Any] | None
     variables: list[dict[str, Any]]
+    tfvars_paths: list[str]
+    variables_from: list[dict[str, Any]]
+    variable_files: list[dict[str, Any]]
+    credentials: dict[str, str]
+    host_credentials: list[dict[str, Any]]
+    known_hosts: str
+    mirror: dict[str, Any]
     redact: list[str]
     has_state: bool
     plan_only: bool
@@ -24,7 +38,6 @@ class Work:
     targets: list[str]
     replace: list[str]
     plan_sha256: str
-    engine_version: str
     allow_local_sources: bool
     private_ca: str
     proxies: dict[str, str]
@@ -60,12 +73,35 @@ class Folders:
         return self.generation / "main"
 
     @property
+    def module(self) -> Path:
+        """A link to the module that declares the variables: the root module, or the one that it wraps."""
+        return self.generation / "module"
+
+    @property
+    def package(self) -> Path:
+        """A link to the source's root: the repository, or the wrapped module's download."""
+        return self.generation / "package"
+
+    @property
     def plan_file(self) -> Path:
         return self.main / "tfplan"
 
     @property
     def variables(self) -> Path:
-        return self.root / "variables"
+        return self.generation / "variables"
+
+    @property
+    def ephemeral(self) -> Path:
+        """The values of ephemeral variables, which no bundle may hold."""
+        return self.root / "ephemeral"
+
+    @property
+    def access(self) -> Path:
+        return self.root / "access"
+
+    @property
+    def cli_config(self) -> Path:
+        return self.root / "engine.tfrc"
 
     @property
     def home(self) -> Path:
@@ -74,7 +110,7 @@ class Folders:
     def create(self) -> None:
         with self._locked() as owner:
             self._clear()
-            for folder in (self.generation, self.variables, self.home):
+            for folder in (self.generation, self.home):
                 folder.mkdir(parents=True, exist_ok=True)
             owner.write_text(str(os.getpid()))
 

@@ -4,24 +4,9 @@ from playwright.sync_api import expect
 from tests.support.api import UNATTENDED
 from tests.support.local import ROOT
 from tests.support.modules import GREETING, waiting_for
+from tests.support.pages import add_variable, press, status
 
 MARKUP = "<img src=x onerror=alert(1)>"
-
-
-def press(page, name):
-    page.get_by_role("button", name=name).click()
-
-
-def status(page):
-    return page.locator("h1 .badge")
-
-
-def add_variable(page, key, value, visibility="Visible"):
-    press(page, "Add variable")
-    row = page.locator("#variables .variable").last
-    row.get_by_label("Key").fill(key)
-    row.get_by_label("Value").fill(value)
-    row.get_by_label("Visibility").select_option(visibility)
 
 
 def test_make_a_workspace_approve_its_plan_and_read_its_outputs(signed_in, either_database):
@@ -83,6 +68,7 @@ def test_a_page_that_missed_a_change_cannot_approve(signed_in, terrace):
     press(page, "Approve and apply")
 
     expect(page.get_by_role("alert")).to_contain_text("cannot be approved")
+    workspace.run.reaches("needs_approval")
     page.get_by_role("link", name="Open the current run").click()
     press(page, "Reject")
     expect(status(page)).to_have_text("Rejected")

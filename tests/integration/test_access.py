@@ -20,7 +20,9 @@ PEOPLE = ["viewer", "editor", "approver", "admin", "root"]
 @pytest.fixture
 def routes(cast, applying):
     version = applying.upload(state_file()).run.workspace.state_versions.get()
-    names = {"tenant": "acme", "workspace": "app", "username": "viewer", "key": "name"}
+    cast.editor("POST", "tenants/acme/variable-sets/", {"name": "shared"})
+    cast.admin("POST", "tenants/acme/credentials/", {"name": "shared", "spec": {"host": "git.test", "token": "secret"}})
+    names = {"tenant": "acme", "workspace": "app", "username": "viewer", "key": "name", "name": "shared"}
     found = []
     for path, methods in cast.root("GET", "schema/")["paths"].items():
         row = version.id if "state-versions" in path else cast.viewer.token.id if "tokens" in path else applying.run_id
@@ -47,6 +49,7 @@ def test_to_an_outsider_nothing_exists(cast, routes):
 
 
 def test_to_an_outsider_no_page_exists(cast, waiting):
+    cast.editor("POST", "tenants/acme/variable-sets/", {"name": "app"})
     names = {"tenant": "acme", "name": "app", "id": waiting.run_id}
     forms = [str(route.pattern) for route in urlpatterns if "<" in str(route.pattern)]
     browser = cast.outsider.browser()
@@ -68,6 +71,10 @@ def test_to_an_outsider_no_page_exists(cast, waiting):
         ("editor", "DELETE", APP, None),
         ("editor", "POST", f"{APP}runs/", {}),
         ("editor", "POST", "{run}cancel/", {}),
+        ("editor", "POST", "tenants/acme/variable-sets/", {"name": "new"}),
+        ("editor", "POST", f"{APP}import-variables/?format=env&dryRun=true", b"A=1"),
+        ("admin", "POST", "tenants/acme/variable-sets/", {"name": "new", "spec": {"enforced": True}}),
+        ("admin", "POST", "tenants/acme/credentials/", {"name": "new", "spec": {"host": "git.test", "token": "t"}}),
         ("approver", "POST", "{run}approve/", "approval"),
         ("approver", "POST", "{run}reject/", {}),
         ("admin", "GET", f"{APP}outputs/?reveal=true", None),

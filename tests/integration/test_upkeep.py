@@ -9,7 +9,7 @@ from django.core.management import CommandError, call_command
 from terrace.blobs import keys
 from terrace.core.crypto import CannotDecrypt
 from terrace.runs import logs, scheduling
-from terrace.runs.models import Whereabouts
+from terrace.runs.models import Run, Whereabouts
 from terrace.state.models import current_state
 from terrace.tenants.models import Tenant
 from terrace.workspaces.models import Workspace
@@ -27,6 +27,9 @@ def stored(cast, applying, settings):
     logs.append_log(applying.row, 0, b"a line")
     applying.upload(STATE).finish()
     cast.editor("PUT", f"{APP}variables/name/", {"value": "secret", "sensitive": True})
+    cast.admin("POST", "tenants/acme/variable-sets/", {"name": "shared"})
+    cast.admin("POST", "tenants/acme/credentials/", {"name": "git", "spec": {"host": "git.test", "token": "secret"}})
+    Run.objects.update(provenance={"variables": {}, "digests": {}})
     settings.ENCRYPTION_KEYS = [NEW, *settings.ENCRYPTION_KEYS]
     assert [column for column in keys.sealed_columns() if not list(column.outdated())] == []
     return applying

@@ -49,6 +49,14 @@ class Tenant(Resource):
         super().__init__(api, f"tenants/{name}/")
         self.name, self.namespace = name, f"terrace-{name}"
 
+    def variable_set(self, name, **spec):
+        self.api.call("POST", f"{self.path}variable-sets/", {"name": name, "spec": spec})
+        return Resource(self.api, f"{self.path}variable-sets/{name}/")
+
+    def credential(self, name, **spec):
+        self.api.call("POST", f"{self.path}credentials/", {"name": name, "spec": spec})
+        return Resource(self.api, f"{self.path}credentials/{name}/")
+
     def workspace(self, name="app", **spec):
         self.api.call("POST", f"{self.path}workspaces/", {"name": name, "spec": spec})
         return Workspace(self, name)

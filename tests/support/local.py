@@ -15,6 +15,8 @@ from tests.support.waiting import eventually, free_port
 
 ROOT = Path(__file__).resolve().parents[2]
 TERRACE = [sys.executable, "-m", "terrace_cli"]
+# No test may call the real release sites or registries.
+NO_INTERNET = {"TERRACE_TERRAFORM_SOURCES": "none", "TERRACE_TOFU_SOURCES": "none", "TERRACE_PROVIDER_SOURCES": "none"}
 
 
 class LocalTerrace:
@@ -22,7 +24,7 @@ class LocalTerrace:
         self.folder, self.data, self.port = folder, folder / "data", port or free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.argv = [*command, "up", "--port", str(self.port), "--data", self.data, *options]
-        self.env = {**os.environ, **(env or {})}
+        self.env = {**os.environ, **NO_INTERNET, **(env or {})}
         self.process = None
 
     def __enter__(self):
@@ -71,6 +73,20 @@ class LocalTerrace:
     @property
     def logs(self):
         return "".join(log.read_text() for log in (self.data / "logs").iterdir())
+
+    @property
+    def database_files(self):
+        """SQLite removes its write-ahead log whenever the last connection closes."""
+        content = b""
+        for file in sorted(self.data.glob("terrace.sqlite3*"), reverse=True):
+            with suppress(FileNotFoundError):
+                content += file.read_bytes()
+        return content
+
+    def manage(self, *arguments):
+        subprocess.run(
+            [sys.executable, "-m", "terrace", *arguments], env=self.child("config.web").environ(), check=True
+        )
 
     def descendants(self):
         return psutil.Process(self.process.pid).children(recursive=True)

@@ -48,7 +48,7 @@ def test_installed_outside_the_checkout(clone, tmp_path, origin):
         subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path, clone.path], check=True)
         (requirement,) = tmp_path.glob("*.whl")
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
-    subprocess.run([tmp_path / "venv/bin/pip", "install", "--quiet", requirement], check=True)
+    subprocess.run([tmp_path / "venv/bin/pip", "install", "--quiet", "--no-compile", requirement], check=True)
 
     with LocalTerrace(tmp_path, "--demo", command=[tmp_path / "venv/bin/terrace"]) as terrace:
         does_the_demo(terrace)
@@ -56,7 +56,7 @@ def test_installed_outside_the_checkout(clone, tmp_path, origin):
 
 def test_make_run_in_a_fresh_clone(clone, tmp_path):
     subprocess.run(["git", "clone", "--quiet", clone.url, tmp_path / "fresh"], check=True)
-    terrace = LocalTerrace(tmp_path / "fresh", env={"TERRACE_CACHE_DIR": str(tmp_path / "cache")})
+    terrace = LocalTerrace(tmp_path / "fresh", env={"TERRACE_CACHE_DIR": str(tmp_path / "cache"), "PIP_COMPILE": "0"})
     terrace.argv, terrace.data = ["make", "run", f"ARGS=--port {terrace.port}"], terrace.folder / ".terrace"
 
     with terrace:

@@ -2,14 +2,8 @@
 
 import pytest
 
-from tests.support.api import UNATTENDED
 from tests.support.modules import GREETING, running, state_file
 from tests.support.waiting import free_port
-
-
-@pytest.fixture
-def tenant(terrace):
-    return terrace.api.tenant(approval=UNATTENDED)
 
 
 @pytest.mark.parametrize("kind", ["branch", "tag", "commit", "short commit"])
@@ -56,7 +50,7 @@ def test_a_bad_source_names_its_cause_and_loses_nothing(tenant, repository, sour
     ("inline", "cause"),
     [
         ('resource "terraform_data" "x" {\n', "Unclosed configuration block (main.tf line 1)"),
-        ('variable "needed" {}', "No value for required variable"),
+        ('variable "needed" {}', "No value for required variable: needed"),
         ('terraform {\n backend "local" { path = "../../../elsewhere" }\n}', "Terrace keeps the state"),
     ],
     ids=["syntax", "missing variable", "state elsewhere"],

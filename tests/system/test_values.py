@@ -53,7 +53,7 @@ def test_the_engine_gets_its_variables_and_nothing_of_the_server(terrace):
 
     assert "REGION=north" in run.log()
     assert "TERRACE_" not in run.log()
-    assert "TF_CLI_CONFIG_FILE" not in run.log()
+    assert f"TF_CLI_CONFIG_FILE={terrace.data}/work/" in run.log()
 
 
 def test_no_secret_shows_anywhere_now_or_after_it_changed(terrace):
@@ -73,7 +73,7 @@ def test_no_secret_shows_anywhere_now_or_after_it_changed(terrace):
     paths = [workspace.path + below for below in ("", "outputs/", "runs/", "state-versions/")] + ["audit/"]
     paths += [f"runs/{run['id']}/{below}" for run in workspace.runs() for below in ("log/", "plan/")]
     seen = "".join(terrace.api.http.get(path).text for path in paths).encode() + terrace.logs.encode()
-    seen += b"".join(file.read_bytes() for file in terrace.data.glob("terrace.sqlite3*"))
+    seen += terrace.database_files
     assert [marker for marker in markers if marker.encode() in seen] == []
     assert workspace.outputs() == {"copied": f"login:{new}"}
 

@@ -7,8 +7,9 @@ import tarfile
 
 import pytest
 
+from terrace_hcl.text import load_exact
 from terrace_runner import bundle
-from terrace_runner.changes import load_exact, masked_plan
+from terrace_runner.changes import masked_plan
 from terrace_runner.errors import Failed
 from terrace_runner.log import Log
 from terrace_runner.redaction import MASK, Redactor
@@ -111,5 +112,9 @@ def test_a_long_log_loses_its_middle():
     assert len(sent) < 20_100
 
 
-def test_the_runner_needs_only_the_standard_library():
-    subprocess.run([sys.executable, "-S", "-c", "import terrace_runner.__main__"], cwd=ROOT / "platform", check=True)
+def test_the_runner_needs_only_the_standard_library_and_the_parser():
+    code = "import sys; before = set(sys.modules); import terrace_runner.__main__; print(*set(sys.modules) - before)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT / "platform", text=True).split()
+
+    foreign = {name.partition(".")[0] for name in loaded} - sys.stdlib_module_names
+    assert foreign == {"terrace_runner", "terrace_hcl", "tree_sitter", "tree_sitter_hcl"}

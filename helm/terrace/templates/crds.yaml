@@ -191,6 +191,563 @@ spec:
                 - url
                 type: object
                 description: The root module, in a git repository.
+              module:
+                properties:
+                  source:
+                    description: 'Any module source: a registry address, a git address or an archive.'
+                    maxLength: 2000
+                    minLength: 1
+                    type: string
+                  version:
+                    description: A version constraint, for a module from a registry.
+                    maxLength: 200
+                    type: string
+                required:
+                - source
+                type: object
+                description: A module, which Terrace wraps in a root module as `module "operator"`.
+              gitSSHKey:
+                properties:
+                  valueFrom:
+                    properties:
+                      secret:
+                        properties:
+                          items:
+                            items:
+                              properties:
+                                key:
+                                  maxLength: 253
+                                  pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                                  type: string
+                                path:
+                                  maxLength: 400
+                                  minLength: 1
+                                  type: string
+                                mode:
+                                  type: integer
+                              required: &id001
+                              - key
+                              - path
+                              type: object
+                            type: array
+                          optional:
+                            type: boolean
+                          secretName:
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                          defaultMode:
+                            type: integer
+                        required: &id005
+                        - secretName
+                        type: object
+                      configMap:
+                        properties:
+                          items:
+                            items:
+                              properties:
+                                key:
+                                  maxLength: 253
+                                  pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                                  type: string
+                                path:
+                                  maxLength: 400
+                                  minLength: 1
+                                  type: string
+                                mode:
+                                  type: integer
+                              required: *id001
+                              type: object
+                            type: array
+                          optional:
+                            type: boolean
+                          name:
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                          defaultMode:
+                            type: integer
+                        required: &id006
+                        - name
+                        type: object
+                      projected:
+                        properties:
+                          sources:
+                            items:
+                              properties:
+                                secret:
+                                  properties:
+                                    items:
+                                      items:
+                                        properties:
+                                          key:
+                                            maxLength: 253
+                                            pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                                            type: string
+                                          path:
+                                            maxLength: 400
+                                            minLength: 1
+                                            type: string
+                                          mode:
+                                            type: integer
+                                        required: *id001
+                                        type: object
+                                      type: array
+                                    optional:
+                                      type: boolean
+                                    name:
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                      type: string
+                                  required: &id002
+                                  - name
+                                  type: object
+                                configMap:
+                                  properties:
+                                    items:
+                                      items:
+                                        properties:
+                                          key:
+                                            maxLength: 253
+                                            pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                                            type: string
+                                          path:
+                                            maxLength: 400
+                                            minLength: 1
+                                            type: string
+                                          mode:
+                                            type: integer
+                                        required: *id001
+                                        type: object
+                                      type: array
+                                    optional:
+                                      type: boolean
+                                    name:
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                      type: string
+                                  required: *id002
+                                  type: object
+                              type: object
+                            type: array
+                          defaultMode:
+                            type: integer
+                        required: &id007
+                        - sources
+                        type: object
+                      persistentVolumeClaim:
+                        properties:
+                          claimName:
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                          readOnly:
+                            type: boolean
+                        required: &id008
+                        - claimName
+                        type: object
+                      csi:
+                        properties:
+                          driver:
+                            type: string
+                          readOnly:
+                            type: boolean
+                          fsType:
+                            type: string
+                          volumeAttributes:
+                            additionalProperties: &id009
+                              type: string
+                            type: object
+                          nodePublishSecretRef:
+                            properties:
+                              name:
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                type: string
+                              optional:
+                                type: boolean
+                            required: &id004
+                            - name
+                            type: object
+                        required: &id010
+                        - driver
+                        type: object
+                    type: object
+                    description: A volume with `id_rsa` or another private key, and optionally `known_hosts`.
+                required:
+                - valueFrom
+                type: object
+                description: A key for git over SSH, offered to every host.
+              files:
+                description: Files to place under the source's root before init.
+                items:
+                  properties:
+                    path:
+                      description: Where it goes, below the source's root. It replaces a file that is there.
+                      maxLength: 1000
+                      minLength: 1
+                      type: string
+                    content:
+                      type: string
+                      description: Its text.
+                    valueFrom:
+                      properties:
+                        secretKeyRef:
+                          properties:
+                            name:
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              type: string
+                            optional:
+                              type: boolean
+                            key:
+                              maxLength: 253
+                              pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                              type: string
+                          required: &id003
+                          - name
+                          - key
+                          type: object
+                        configMapKeyRef:
+                          properties:
+                            name:
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              type: string
+                            optional:
+                              type: boolean
+                            key:
+                              maxLength: 253
+                              pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                              type: string
+                          required: *id003
+                          type: object
+                      type: object
+                      description: 'Instead: a `secretKeyRef` or `configMapKeyRef`.'
+                    url:
+                      maxLength: 2000
+                      pattern: ^https?://[^\s/@]+(/\S*)?$
+                      type: string
+                      description: 'Instead: an address, without credentials, that the runner downloads.'
+                    sha256:
+                      pattern: ^[0-9a-fA-F]{64}$
+                      type: string
+                      description: The run stops if the file has another checksum.
+                  required:
+                  - path
+                  type: object
+                maxItems: 200
+                type: array
+              terraformVersion:
+                maxLength: 40
+                pattern: ^[1-9][0-9]*\.[0-9]+(\.[0-9]+(-[a-z0-9.]+)?)?$
+                type: string
+                description: Run this version of Terraform. `1.5` means its latest patch.
+              tofuVersion:
+                maxLength: 40
+                pattern: ^[1-9][0-9]*\.[0-9]+(\.[0-9]+(-[a-z0-9.]+)?)?$
+                type: string
+                description: 'Run this version of OpenTofu. With neither: the one that Terrace ships, kept from the first
+                  apply on.'
+              workspace:
+                description: The value of `terraform.workspace`.
+                maxLength: 200
+                pattern: ^[A-Za-z0-9_][-A-Za-z0-9_.]*$
+                type: string
+              backend:
+                description: HCL for the inside of the `terraform` block. A backend in it replaces the code's.
+                type: string
+              backendConfig:
+                description: Completes a partial backend.
+                items:
+                  properties:
+                    key:
+                      description: An argument of the backend.
+                      maxLength: 255
+                      pattern: ^[A-Za-z_][-A-Za-z0-9_]*$
+                      type: string
+                    value:
+                      type: string
+                      description: A literal string, which every member of the tenant can read.
+                    valueFrom:
+                      properties:
+                        secretKeyRef:
+                          properties:
+                            name:
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              type: string
+                            optional:
+                              type: boolean
+                            key:
+                              maxLength: 253
+                              pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                              type: string
+                          required: *id003
+                          type: object
+                        configMapKeyRef:
+                          properties:
+                            name:
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              type: string
+                            optional:
+                              type: boolean
+                            key:
+                              maxLength: 253
+                              pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                              type: string
+                          required: *id003
+                          type: object
+                        fieldRef:
+                          properties:
+                            fieldPath:
+                              maxLength: 400
+                              minLength: 1
+                              type: string
+                            apiVersion:
+                              type: string
+                          required: &id011
+                          - fieldPath
+                          type: object
+                        resourceFieldRef:
+                          properties:
+                            resource:
+                              pattern: ^(limits|requests)\.[-a-z]+$
+                              type: string
+                            divisor:
+                              type: string
+                            containerName:
+                              type: string
+                          required: &id012
+                          - resource
+                          type: object
+                      type: object
+                      description: 'Instead of `value`: an EnvVarSource.'
+                  required:
+                  - key
+                  type: object
+                maxItems: 100
+                type: array
+              providersConfig:
+                description: Top-level HCL to add to the root module.
+                type: string
+              variableSets:
+                description: Names of the tenant's sets. A later one wins.
+                items:
+                  maxLength: 253
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                  type: string
+                maxItems: 100
+                type: array
+              tfvarsPaths:
+                description: Variable files below the source's root. A later one wins. A name that ends in `.json` means JSON.
+                items:
+                  maxLength: 1000
+                  minLength: 1
+                  type: string
+                maxItems: 100
+                type: array
+              variablesFrom:
+                description: Each a `secretRef` or `configMapRef`, whose every key is a variable.
+                items:
+                  properties:
+                    secretRef:
+                      properties:
+                        name:
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          type: string
+                        optional:
+                          type: boolean
+                      required: *id004
+                      type: object
+                    configMapRef:
+                      properties:
+                        name:
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          type: string
+                        optional:
+                          type: boolean
+                      required: *id004
+                      type: object
+                  type: object
+                maxItems: 100
+                type: array
+              variableFiles:
+                description: Variable files from volumes or the pod, in order of key. They beat `variables`.
+                items:
+                  properties:
+                    key:
+                      maxLength: 253
+                      pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                      type: string
+                      description: Names the volume, and decides its order.
+                    valueFrom:
+                      properties:
+                        secret:
+                          properties:
+                            items:
+                              items:
+                                properties:
+                                  key:
+                                    maxLength: 253
+                                    pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                                    type: string
+                                  path:
+                                    maxLength: 400
+                                    minLength: 1
+                                    type: string
+                                  mode:
+                                    type: integer
+                                required: *id001
+                                type: object
+                              type: array
+                            optional:
+                              type: boolean
+                            secretName:
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              type: string
+                            defaultMode:
+                              type: integer
+                          required: *id005
+                          type: object
+                        configMap:
+                          properties:
+                            items:
+                              items:
+                                properties:
+                                  key:
+                                    maxLength: 253
+                                    pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                                    type: string
+                                  path:
+                                    maxLength: 400
+                                    minLength: 1
+                                    type: string
+                                  mode:
+                                    type: integer
+                                required: *id001
+                                type: object
+                              type: array
+                            optional:
+                              type: boolean
+                            name:
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              type: string
+                            defaultMode:
+                              type: integer
+                          required: *id006
+                          type: object
+                        projected:
+                          properties:
+                            sources:
+                              items:
+                                properties:
+                                  secret:
+                                    properties:
+                                      items:
+                                        items:
+                                          properties:
+                                            key:
+                                              maxLength: 253
+                                              pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                                              type: string
+                                            path:
+                                              maxLength: 400
+                                              minLength: 1
+                                              type: string
+                                            mode:
+                                              type: integer
+                                          required: *id001
+                                          type: object
+                                        type: array
+                                      optional:
+                                        type: boolean
+                                      name:
+                                        maxLength: 253
+                                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                        type: string
+                                    required: *id002
+                                    type: object
+                                  configMap:
+                                    properties:
+                                      items:
+                                        items:
+                                          properties:
+                                            key:
+                                              maxLength: 253
+                                              pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                                              type: string
+                                            path:
+                                              maxLength: 400
+                                              minLength: 1
+                                              type: string
+                                            mode:
+                                              type: integer
+                                          required: *id001
+                                          type: object
+                                        type: array
+                                      optional:
+                                        type: boolean
+                                      name:
+                                        maxLength: 253
+                                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                        type: string
+                                    required: *id002
+                                    type: object
+                                type: object
+                              type: array
+                            defaultMode:
+                              type: integer
+                          required: *id007
+                          type: object
+                        persistentVolumeClaim:
+                          properties:
+                            claimName:
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              type: string
+                            readOnly:
+                              type: boolean
+                          required: *id008
+                          type: object
+                        csi:
+                          properties:
+                            driver:
+                              type: string
+                            readOnly:
+                              type: boolean
+                            fsType:
+                              type: string
+                            volumeAttributes:
+                              additionalProperties: *id009
+                              type: object
+                            nodePublishSecretRef:
+                              properties:
+                                name:
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                  type: string
+                                optional:
+                                  type: boolean
+                              required: *id004
+                              type: object
+                          required: *id010
+                          type: object
+                      type: object
+                      description: A volume. Its files that end in `.tfvars`, `.tf` or `.json` are read, in order of name.
+                    path:
+                      maxLength: 1000
+                      pattern: ^/.
+                      type: string
+                      description: 'Instead of `valueFrom`: a file in the pod, such as one that a Vault agent wrote.'
+                  type: object
+                maxItems: 100
+                type: array
               variables:
                 description: Input and environment variables. When a key is repeated, the later one wins.
                 items:
@@ -211,6 +768,69 @@ spec:
                       type: boolean
                     hcl:
                       description: The value is an HCL expression, such as a list or a map.
+                      type: boolean
+                    valueFrom:
+                      properties:
+                        secretKeyRef:
+                          properties:
+                            name:
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              type: string
+                            optional:
+                              type: boolean
+                            key:
+                              maxLength: 253
+                              pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                              type: string
+                          required: *id003
+                          type: object
+                        configMapKeyRef:
+                          properties:
+                            name:
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              type: string
+                            optional:
+                              type: boolean
+                            key:
+                              maxLength: 253
+                              pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                              type: string
+                          required: *id003
+                          type: object
+                        fieldRef:
+                          properties:
+                            fieldPath:
+                              maxLength: 400
+                              minLength: 1
+                              type: string
+                            apiVersion:
+                              type: string
+                          required: *id011
+                          type: object
+                        resourceFieldRef:
+                          properties:
+                            resource:
+                              pattern: ^(limits|requests)\.[-a-z]+$
+                              type: string
+                            divisor:
+                              type: string
+                            containerName:
+                              type: string
+                          required: *id012
+                          type: object
+                      type: object
+                      description: 'Instead of `value`: an EnvVarSource, which the pod resolves. A value from a Secret is
+                        sensitive.'
+                    valueFromFile:
+                      maxLength: 1000
+                      pattern: ^/.
+                      type: string
+                      description: 'Instead of `value`: a file in the pod, without its last line break. It is sensitive.'
+                    credential:
+                      description: 'A sensitive environment variable that is no input: a new value queues no run and voids
+                        no approval.'
                       type: boolean
                     description:
                       description: A note for people. Changing it queues no run.
@@ -309,6 +929,30 @@ spec:
                     description: Resources to delete and create again.
                     type: integer
                 type: object
+              externalState:
+                properties:
+                  backend:
+                    description: The backend's type.
+                    type: string
+                  lineage:
+                    description: Of its state.
+                    type: string
+                  serial:
+                    description: Of its state.
+                    type: integer
+                  resourceCount:
+                    description: The resources in its state.
+                    type: integer
+                required:
+                - backend
+                - lineage
+                - serial
+                - resourceCount
+                type: object
+                description: 'With a backend of the workspace''s own: its state, as the last run saw it.'
+              keptTofuVersion:
+                description: 'While the spec names no version: the one that the workspace was first applied with, and keeps.'
+                type: string
               observedGeneration:
                 description: The generation of the spec that this status describes.
                 type: integer

@@ -1,4 +1,13 @@
 {{ include "terrace.deployment" (list . "web") }}
+        - name: mirror
+          {{- if .Values.mirror.cacheClaim }}
+          persistentVolumeClaim: {claimName: {{ .Values.mirror.cacheClaim | quote }}}
+          {{- else }}
+          emptyDir: {}
+          {{- end }}
+        {{- with .Values.mirror.offlineClaim }}
+        - {name: offline, persistentVolumeClaim: {claimName: {{ quote . }}, readOnly: true}}
+        {{- end }}
       containers:
         - name: web
           {{- include "terrace.container" (list . .Values.image .Values.web.resources) | nindent 10 }}
@@ -6,6 +15,11 @@
           env:
             {{- include "terrace.commonEnv" . | nindent 12 }}
             {{- include "terrace.serverEnv" . | nindent 12 }}
+            - {name: TERRACE_KNOWN_HOSTS, value: {{ .Values.knownHosts | quote }}}
+            - {name: TERRACE_MIRROR_DIR, value: /var/lib/terrace/mirror}
+            {{- range $name := list "terraformSources" "tofuSources" "providerHosts" "providerSources" }}
+            - {name: TERRACE_{{ snakecase $name | upper }}, value: {{ index $.Values.mirror $name | join " " | default "none" | quote }}}
+            {{- end }}
             - name: TERRACE_ADMIN_PASSWORD
               valueFrom:
                 secretKeyRef: {name: {{ include "terrace.keysSecret" . | quote }}, key: admin-password, optional: true}
@@ -13,6 +27,10 @@
             - {name: http, containerPort: 8000}
             - {name: metrics, containerPort: 9090}
           volumeMounts: {{- include "terrace.mounts" . | nindent 12 }}
+            - {name: mirror, mountPath: /var/lib/terrace/mirror}
+            {{- if .Values.mirror.offlineClaim }}
+            - {name: offline, mountPath: /var/lib/terrace/offline, readOnly: true}
+            {{- end }}
           startupProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2

@@ -28,17 +28,16 @@ class JobExecutor:
             return Observation(Life.MISSING, "its namespace was deleted")
         # Pods first: a deleted Job's pod can still be applying.
         if pods := _pods(launch):
-            return min(map(observe_pod, pods), key=lambda seen: seen.gone)
+            seen = min(map(observe_pod, pods), key=lambda seen: seen.gone)
+            # Only an event tells of a volume that cannot be mounted.
+            return Observation(Life.STARTING, _last_warning(pods[0])) if seen == Observation(Life.STARTING) else seen
         job = JOBS.get(launch.namespace, manifests.job_name(launch))
         if job is None:
             return Observation(Life.MISSING, "its Job was deleted")
         status = job.get("status", {})
         if _is_finished(job) or status.get("failed") or status.get("uncountedTerminatedPods"):
             return Observation(Life.EXITED, "its pod was deleted")
-        refusals = EVENTS.find(
-            launch.namespace, fieldSelector=f"involvedObject.uid={job['metadata']['uid']},type=Warning"
-        )
-        return Observation(Life.STARTING, refusals[-1].get("message", "") if refusals else "")
+        return Observation(Life.STARTING, _last_warning(job))
 
     def stop(self, launch: Launch) -> None:
         JOBS.delete(launch.namespace, manifests.job_name(launch))
@@ -101,6 +100,12 @@ def observe_pod(pod: Object) -> Observation:
         item for item in status.get("conditions", []) if (item["type"], item["status"]) == ("PodScheduled", "False")
     )
     return Observation(Life.STARTING, _explained(next(unscheduled, {})))
+
+
+def _last_warning(about: Object) -> str:
+    metadata = about["metadata"]
+    warnings = EVENTS.find(metadata["namespace"], fieldSelector=f"involvedObject.uid={metadata['uid']},type=Warning")
+    return str(warnings[-1].get("message", "")) if warnings else ""
 
 
 def _explained(status: Object) -> str:

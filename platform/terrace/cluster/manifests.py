@@ -1,6 +1,7 @@
 """Pure builders of what Terrace puts in a cluster. Labels and Job names hold ids, since names can be too long."""
 
 from base64 import b64encode
+from typing import Any
 from uuid import UUID
 
 from django.conf import settings
@@ -96,10 +97,15 @@ def _pod(launch: Launch) -> Object:
         "TERRACE_TOKEN_FILE": "/var/run/terrace/token",
         "TERRACE_WORK_DIR": "/terrace/run",
     }
+    references = launch.references.items()
+    values = [
+        {"name": f"TERRACE_REFERENCE_{name}", "valueFrom": item["env"]} for name, item in references if "env" in item
+    ]
+    volumes = {name: _readable(item["volume"]) for name, item in references if "volume" in item}
     container = {
         "name": RUNNER_CONTAINER,
         "image": settings.RUNNER_IMAGE,
-        "env": [{"name": name, "value": value} for name, value in environment.items()],
+        "env": [{"name": name, "value": value} for name, value in environment.items()] + values,
         "resources": {"requests": {"cpu": "100m", "memory": "256Mi"}},
         **_chosen("imagePullPolicy", "resources"),
         "terminationMessagePolicy": "FallbackToLogsOnError",
@@ -112,6 +118,10 @@ def _pod(launch: Launch) -> Object:
             {"name": "terrace-work", "mountPath": "/terrace"},
             {"name": "terrace-tmp", "mountPath": "/tmp"},
             {"name": "terrace-token", "mountPath": "/var/run/terrace", "readOnly": True},
+            *(
+                {"name": f"reference-{name}", "mountPath": f"/var/run/terrace-references/{name}", "readOnly": True}
+                for name in volumes
+            ),
         ],
     }
     token = {"audience": TOKEN_AUDIENCE, "expirationSeconds": 3600, "path": "token"}
@@ -128,8 +138,18 @@ def _pod(launch: Launch) -> Object:
             {"name": "terrace-work", "emptyDir": {}},
             {"name": "terrace-tmp", "emptyDir": {}},
             {"name": "terrace-token", "projected": {"sources": [{"serviceAccountToken": token}]}},
+            *({"name": f"reference-{name}", **source} for name, source in volumes.items()),
         ],
     }
+
+
+def _readable(source: Any) -> Any:
+    """Without its file modes: the files belong to root, so a mode such as 0400 would shut the runner out."""
+    if isinstance(source, list):
+        return [_readable(item) for item in source]
+    if not isinstance(source, dict) or "csi" in source:
+        return source
+    return {field: _readable(item) for field, item in source.items() if field not in ("mode", "defaultMode")}
 
 
 def _chosen(*fields: str) -> Object:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
@@ -27,6 +28,15 @@ def text(name: str, default: str | None = None) -> str:
 
 def words(name: str, default: str | None = None) -> list[str]:
     return text(name, default).replace(",", " ").split()
+
+
+def words_like(name: str, default: str, pattern: str) -> list[str]:
+    """`none` stands for no words."""
+    found = [word for word in words(name, default) if word != "none"]
+    for position, word in enumerate(found, 1):
+        if not re.fullmatch(pattern, word):
+            refuse(name, f"has an entry of no known form, at position {position}")
+    return found
 
 
 def number(name: str, default: int) -> int:

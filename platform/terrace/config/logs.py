@@ -34,6 +34,8 @@ def logging_config(level: str, style: str) -> dict[str, Any]:
             "celery.app.trace": {"level": "WARNING"},
             "celery.worker.strategy": {"level": "WARNING"},
             "celery.worker.request": {"level": "WARNING"},
+            "httpx": {"level": "WARNING"},
+            "httpcore": {"level": "WARNING"},
             # At DEBUG it prints response bodies, Secrets included.
             "kubernetes": {"level": "WARNING"},
         },

@@ -10,6 +10,7 @@ from csp.constants import NONE, SELF
 from terrace.config import env
 from terrace.config.logs import logging_config
 from terrace.core.crypto import key_id
+from terrace.mirror.sources import ENGINE_SOURCE, PROVIDER_SOURCE
 from terrace.paths import FRONTEND
 
 django_stubs_ext.monkeypatch()
@@ -32,6 +33,14 @@ RUNNER_POD = env.document("RUNNER_POD")
 PULL_SECRETS = env.words("PULL_SECRETS", "")
 WORKER_ACCOUNT = env.text("WORKER_ACCOUNT", "")
 PRIVATE_CA = env.file_content("CA_FILE")
+KNOWN_HOSTS = env.text("KNOWN_HOSTS", "")
+MIRROR_DIR = Path(env.text("MIRROR_DIR", str(DATA_DIR / "mirror")))
+ENGINE_SOURCES = {
+    "terraform": env.words_like("TERRAFORM_SOURCES", "official conda-forge", ENGINE_SOURCE),
+    "tofu": env.words_like("TOFU_SOURCES", "official conda-forge", ENGINE_SOURCE),
+}
+PROVIDER_HOSTS = env.words_like("PROVIDER_HOSTS", "registry.terraform.io registry.opentofu.org", "[-a-z0-9.]+")
+PROVIDER_SOURCES = env.words_like("PROVIDER_SOURCES", "registry", PROVIDER_SOURCE)
 ADMIN_PASSWORD = env.text("ADMIN_PASSWORD", "").strip()
 OPEN_METRICS = env.choice("OPEN_METRICS", "false", "true") == "true"
 HEARTBEAT_FILE = env.text("HEARTBEAT_FILE", "")
@@ -46,6 +55,7 @@ MAX_BUNDLE_BYTES = env.number("MAX_BUNDLE_BYTES", 1024 * MIB)
 MAX_STATE_BYTES = env.number("MAX_STATE_BYTES", 256 * MIB)
 MAX_PLAN_CHANGES = env.number("MAX_PLAN_CHANGES", 50_000)
 MAX_LOG_BYTES = env.number("MAX_LOG_BYTES", 64 * MIB)
+MAX_MIRROR_BYTES = env.number("MAX_MIRROR_BYTES", 8192 * MIB)
 MAX_START_SECONDS = env.number("MAX_START_SECONDS", 600)
 MAX_PHASE_SECONDS = env.number("MAX_PHASE_SECONDS", 7200)
 # Room for the envelope around a spec, so that the spec's own limit is the one that gets named.
@@ -72,6 +82,7 @@ INSTALLED_APPS = [
     "terrace.audit",
     "terrace.accounts",
     "terrace.tenants",
+    "terrace.variables",
     "terrace.workspaces",
     "terrace.state",
     "terrace.outputs",
@@ -154,6 +165,7 @@ REST_FRAMEWORK = {
     "DEFAULT_RENDERER_CLASSES": ["terrace.core.http.ExactJSONRenderer"],
     "DEFAULT_CONTENT_NEGOTIATION_CLASS": "terrace.core.http.AlwaysAnswer",
     "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "URL_FORMAT_OVERRIDE": None,
     "EXCEPTION_HANDLER": "terrace.core.http.error_response",
 }
 SPECTACULAR_SETTINGS = {

@@ -22,6 +22,7 @@ from terrace.core.schema import Reply
 
 Row = TypeVar("Row", bound=Model)
 Handler = TypeVar("Handler", bound=Callable[..., Any])
+DRY_RUN = OpenApiParameter("dryRun", bool, description="Check and answer, but change nothing.")
 
 
 class FieldError(Reply):

@@ -1,5 +1,16 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import psycopg
-from django.db import connection
+from django.db import connection, transaction
+
+
+@contextmanager
+def undone_if(dry_run: bool) -> Iterator[None]:
+    with transaction.atomic():
+        yield
+        if dry_run:
+            transaction.set_rollback(True)
 
 
 def why_unreachable() -> str:

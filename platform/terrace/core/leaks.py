@@ -10,7 +10,7 @@ GO_ESCAPES = str.maketrans({char: f"\\u{ord(char):04x}" for char in "<>&\u2028\u
 
 
 def occurs_in_json(secret: str, text: bytes) -> bool:
-    if len(secret) < SHORTEST_SECRET:
+    if len(secret) < SHORTEST_SECRET or secret in ("true", "false", "null"):
         return False
     once = _escaped(secret)
     # Twice for a string that is JSON itself, as from jsonencode().

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Protocol
+from typing import Any, Protocol
 from uuid import UUID
 
 from django.conf import settings
@@ -18,6 +18,8 @@ class Launch:
     workspace_id: UUID
     tenant_id: UUID
     namespace: str
+    # By id, each {"env": EnvVarSource} or {"volume": VolumeSource}.
+    references: dict[str, dict[str, Any]]
 
 
 class Life(Enum):

@@ -48,7 +48,10 @@ class LocalExecutor:
             return Observation(Life.MISSING, "its process is gone")
         if folder.alive:
             return Observation(Life.RUNNING)
-        lines = folder.output_file.read_text(errors="replace").splitlines() if folder.output_file.exists() else []
+        lines = []
+        # Another thread may be releasing the folder.
+        with suppress(FileNotFoundError):
+            lines = folder.output_file.read_text(errors="replace").splitlines()
         return Observation(Life.EXITED, f"its process ended: {lines[-1]}" if lines else "its process ended")
 
     def stop(self, launch: Launch) -> None:

@@ -17,6 +17,7 @@ from terrace.gateway.changes import wait_for_change
 from terrace.runs import claims, logs, reports
 from terrace.runs.models import Runner
 from terrace.runs.plans import PlanReport
+from terrace.runs.provenance import VariablesReport
 
 
 class Claim(Schema):
@@ -79,6 +80,13 @@ async def put_bundle(request: Request) -> Response:
     return JSONResponse({})
 
 
+async def post_variables(request: Request) -> Response:
+    runner = await caller(request)
+    data = await read_body(request, "The variables'", "MAX_STATE_BYTES")
+    await in_thread(lambda: reports.record_variables(runner, VariablesReport.parse(parse_json(data))))
+    return JSONResponse({})
+
+
 async def post_plan(request: Request) -> Response:
     runner = await caller(request)
     data = await read_body(request, "The plan's", "MAX_STATE_BYTES")
@@ -87,13 +95,13 @@ async def post_plan(request: Request) -> Response:
 
 
 async def begin_apply(request: Request) -> Response:
-    await in_thread(reports.begin_apply, await caller(request))
-    return JSONResponse({})
+    return JSONResponse({"credentials": await in_thread(reports.begin_apply, await caller(request))})
 
 
 async def finish(request: Request) -> Response:
     runner = await caller(request)
-    await in_thread(reports.finish, runner, reports.Finish.parse(parse_json(await read_body(request))))
+    data = await read_body(request, "The state's", "MAX_STATE_BYTES")
+    await in_thread(lambda: reports.finish(runner, reports.Finish.parse(parse_json(data))))
     return JSONResponse({})
 
 
@@ -107,6 +115,7 @@ routes = [
         ("PUT", "state", put_state),
         ("GET", "bundle", get_bundle),
         ("PUT", "bundle", put_bundle),
+        ("POST", "variables", post_variables),
         ("POST", "plan", post_plan),
         ("POST", "apply", begin_apply),
         ("POST", "finish", finish),

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from terrace.mirror.sources import ENGINE_SOURCE, PROVIDER_SOURCE
+
 Shape = dict[str, Any]
 
 
@@ -64,7 +66,8 @@ PLACEMENT |= {"nodeSelector": LABELS, "priorityClassName": NAME}
 POD = {**PLACEMENT, "podAnnotations": LABELS, "podLabels": LABELS}
 NUMBERS = (
     "sweepSeconds workerThreads databasePoolSize databaseWaitSeconds maxSpecBytes maxValueBytes maxVariables "
-    "maxRequestBytes maxBundleBytes maxStateBytes maxPlanChanges maxLogBytes maxStartSeconds maxPhaseSeconds"
+    "maxRequestBytes maxBundleBytes maxStateBytes maxPlanChanges maxLogBytes maxStartSeconds maxPhaseSeconds "
+    "maxMirrorBytes"
 )
 
 
@@ -94,6 +97,15 @@ def values_schema() -> Shape:
         redis=_store(),
         privateCA=closed(configMap=NAME, key=TEXT),
         proxy=closed(http=proxy, https=proxy, noProxy=list_of(TEXT), existingSecret=NAME),
+        knownHosts=TEXT,
+        mirror=closed(
+            terraformSources=list_of(text_like(ENGINE_SOURCE)),
+            tofuSources=list_of(text_like(ENGINE_SOURCE)),
+            providerHosts=list_of(text_like("[-a-z0-9.]+")),
+            providerSources=list_of(text_like(PROVIDER_SOURCE)),
+            offlineClaim=NAME,
+            cacheClaim=NAME,
+        ),
         service=closed(
             type=one_of("ClusterIP", "NodePort", "LoadBalancer"),
             port={**POSITIVE, "maximum": 65535},

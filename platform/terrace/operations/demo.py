@@ -11,7 +11,9 @@ from terrace.paths import EXAMPLES
 from terrace.tenants.actions import create_tenant
 from terrace.tenants.models import Tenant
 from terrace.tenants.specs import TenantSpec
+from terrace.variables.specs import VariableSetSpec
 from terrace.workspaces.actions import create_workspace
+from terrace.workspaces.set_actions import create_set
 from terrace.workspaces.specs import WorkspaceSpec
 
 
@@ -25,6 +27,8 @@ def add_demo(admin: User) -> None:
         if Tenant.objects.filter(name=entry["name"]).exists():
             continue
         tenant = create_tenant(entry["name"], TenantSpec.parse(entry["spec"]), acting_user=admin)
+        for item in entry.get("variableSets", []):
+            create_set(tenant, item["name"], VariableSetSpec.parse(item["spec"]), acting_user=admin)
         for workspace in entry["workspaces"]:
             spec = workspace["spec"]
             spec["inline"] = (EXAMPLES / workspace["example"] / "main.tf").read_text(encoding="utf-8")

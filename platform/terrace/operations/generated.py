@@ -10,7 +10,9 @@ from terrace.cluster.client import Object
 from terrace.cluster.crds import definitions, structural
 from terrace.core.api import openapi
 from terrace.operations.chart_schema import values_schema
+from terrace.tenants.credentials import CredentialSpec
 from terrace.tenants.specs import TenantSpec
+from terrace.variables.specs import VariableSetSpec
 from terrace.workspaces.specs import WorkspaceSpec
 from terrace.workspaces.status import WorkspaceStatus
 
@@ -40,6 +42,8 @@ def _crds() -> str:
 def _reference() -> str:
     tables: dict[str, type[BaseModel]] = {
         "Tenant": TenantSpec,
+        "VariableSet": VariableSetSpec,
+        "Credential": CredentialSpec,
         "Terraform (a workspace)": WorkspaceSpec,
         "A workspace's status": WorkspaceStatus,
     }
@@ -48,6 +52,7 @@ def _reference() -> str:
         "# Field reference",
         "",
         "The REST API and the custom resources in `run.terraform-operator.io/v1alpha1` share these fields.",
+        "Only the API has variable sets and credentials.",
         "An unknown field is refused by name.",
     ]
     for title, model in tables.items():
@@ -62,7 +67,10 @@ def _rows(schema: Object, defaults: dict[str, object], prefix: str) -> Iterator[
         path = f"{prefix}{name}{'[]' if 'items' in field else ''}"
         default = defaults.get(f"{prefix}{name}".replace("[]", ""))
         shown = f"`{json.dumps(default)}`" if isinstance(default, bool | int) else ""
-        yield f"| `{path}` | {item['type']} | {shown} | {field.get('description', '')} |"
+        # Kubernetes' own types have no description here.
+        if "description" not in field:
+            continue
+        yield f"| `{path}` | {item['type']} | {shown} | {field['description']} |"
         yield from _rows(item, defaults, f"{path}.")
 
 

@@ -5,20 +5,15 @@ from terrace.core import exact_json
 from terrace.core.leaks import occurs_in_json
 from terrace.core.nudges import Task, nudge
 from terrace.outputs.models import OutputSet
-from terrace.state.document import parse_state
-from terrace.state.models import current_state
 from terrace.tenants.models import Role
 from terrace.workspaces.models import Workspace
 
 
-def record_outputs(workspace: Workspace, *, destroyed: bool, secrets: list[str]) -> None:
-    """Take the outputs from the current state, under the workspace's lock."""
-    state = current_state(workspace)
-    found = parse_state(state.blob.read()).outputs if state else {}
-    known = {*secrets, *(state.secrets if state else [])}
+def record_outputs(workspace: Workspace, found: dict[str, Any], *, destroyed: bool, secrets: list[str]) -> None:
+    """`found` are a state's outputs. Call under the workspace's lock."""
+    known = set(secrets)
     outputs = {name: _output(found[name], known) for name in sorted(found) if found[name]["value"] is not None}
     document = exact_json.dumps(outputs).encode(errors="replace")
-    destroyed = destroyed and not (state and state.resource_count)
 
     stored = OutputSet.objects.filter(workspace=workspace).first() or OutputSet(workspace=workspace)
     if (stored.document, stored.destroyed) == (document, destroyed):

@@ -11,6 +11,7 @@ from terrace.runs.models import Approval, Run, Status
 from terrace.runs.schemas import Approve, NewRun
 from terrace.tenants.models import Role
 from terrace.variables.values import check_limits
+from terrace.workspaces.inputs import inputs_of
 from terrace.workspaces.models import Workspace
 
 
@@ -19,6 +20,8 @@ def queue_run(workspace: Workspace, new: NewRun, *, acting_user: User, trigger: 
     """Supersedes earlier runs that are not yet approved, and waits behind one that is."""
     workspace.tenant.require(acting_user, Role.EDITOR, "queue runs")
     check_limits(new.variables, "variables")
+    if any(variable.credential for variable in new.variables):
+        raise Invalid({"variables": "cannot hold a credential; for one run, use a sensitive environment variable"})
     if new.destroy and new.replace:
         raise Invalid({"replace": "cannot be combined with destroy"})
     workspace = Workspace.objects.lock_live(workspace.pk)
@@ -28,6 +31,7 @@ def queue_run(workspace: Workspace, new: NewRun, *, acting_user: User, trigger: 
     if not new.plan_only:
         for earlier in workspace.runs.unfinished().filter(plan_only=False).exclude(status=Status.APPLYING):
             move(earlier, Status.SUPERSEDED, f"Run {number} took its place.", acting_user=acting_user)
+    inputs = inputs_of(workspace, new.variables)
     run = Run(
         workspace=workspace,
         number=number,
@@ -40,7 +44,9 @@ def queue_run(workspace: Workspace, new: NewRun, *, acting_user: User, trigger: 
         replace=new.replace,
         variable_keys=[variable.key for variable in new.variables],
         keep_state=new.keep_state,
-        inputs=workspace.inputs(new.variables),
+        inputs=inputs,
+        references=inputs["references"],
+        engine=inputs["engine"]["name"],
         inputs_revision=workspace.inputs_revision,
     )
     save(run, "Waiting for its turn.")

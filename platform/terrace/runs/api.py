@@ -18,6 +18,7 @@ from terrace.runs import actions
 from terrace.runs.logs import stream_log
 from terrace.runs.models import Run, Status
 from terrace.runs.plans import Plan, read_plan
+from terrace.runs.provenance import VariablesByKey, variables_of
 from terrace.runs.schemas import ApprovalInfo, Approve, NewRun, Reason, RunInfo, Trigger
 from terrace.workspaces.api import WORKSPACE, find_workspace
 
@@ -46,6 +47,7 @@ def present(run: Run) -> RunInfo:
         variable_keys=run.variable_keys,
         keep_state=run.keep_state,
         trigger=Trigger(kind=run.trigger, actor=run.actor, commit=run.commit),
+        engine=run.engine,
         engine_version=run.engine_version,
         plan_digest=run.plan_digest or None,
         summary=run.summary,
@@ -117,6 +119,13 @@ class RunPlan(APIView):
         return Response(read_plan(find_run(request, id)).model_dump(by_alias=True))
 
 
+class RunVariables(APIView):
+    @route("getRunVariables", gives=VariablesByKey)
+    def get(self, request: Request, id: UUID) -> Response:
+        """Each key's winning value and source, and what it overrode. Empty until the runner has read the code."""
+        return Response(variables_of(find_run(request, id)))
+
+
 class RunLog(APIView):
     @route("getLog", gives=OpenApiTypes.STR, media_type="text/plain", query=[OpenApiParameter("offset", int)])
     def get(self, request: Request, id: UUID) -> StreamingHttpResponse:
@@ -157,6 +166,7 @@ routes = [
     path("runs/", Runs.as_view()),
     path("runs/<uuid:id>/", OneRun.as_view()),
     path("runs/<uuid:id>/plan/", RunPlan.as_view()),
+    path("runs/<uuid:id>/variables/", RunVariables.as_view()),
     path("runs/<uuid:id>/log/", RunLog.as_view()),
     path("runs/<uuid:id>/approve/", ApproveRun.as_view()),
     path("runs/<uuid:id>/reject/", RejectRun.as_view()),

@@ -8,22 +8,27 @@ from uuid import UUID
 
 from django.conf import settings
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
 from terrace.accounts.models import hash_token
 from terrace.core.errors import Conflict, Unauthenticated
 from terrace.executors.base import executor
+from terrace.mirror.certificate import loopback_certificate
 from terrace.runs.lifecycle import save
-from terrace.runs.models import Phase, Runner
+from terrace.runs.models import SEALED_IN_RUN, Phase, Run, Runner, Status
 from terrace.runs.supervision import phase_seconds
 from terrace.state.models import current_state
+from terrace.tenants.credentials import for_runner
+from terrace.workspaces.inputs import credentials_of
 
 # An ended runner can still hand in a state file, to be set aside, for this long.
 LATE_UPLOADS = timedelta(days=7)
+EARLIER_RUNS = 20
 
 
 def identify(runner_id: UUID, credential: str) -> Runner:
-    runner = Runner.objects.select_related("run__workspace").defer("run__inputs").filter(pk=runner_id).first()
+    runner = Runner.objects.select_related("run__workspace").defer(*SEALED_IN_RUN).filter(pk=runner_id).first()
     if runner is None or not credential or not executor().identifies(runner.launch, credential):
         raise Unauthenticated("The credential does not belong to that runner.")
     return runner
@@ -57,14 +62,18 @@ def claim(runner: Runner, nonce: str) -> dict[str, Any]:
         "token": token,
         "phase": runner.phase,
         **run.inputs,
-        "redact": run.planned_state.secrets if run.planned_state else [],
+        "engine": {"name": run.engine, "version": _engine_version(run)},
+        "credentials": credentials_of(run.workspace),
+        "hostCredentials": for_runner(run.workspace.tenant),
+        "knownHosts": settings.KNOWN_HOSTS,
+        "mirror": {"hosts": settings.PROVIDER_HOSTS, "pem": loopback_certificate()},
+        "redact": _to_redact(run),
         "hasState": run.planned_state is not None,
         "planOnly": run.plan_only,
         "destroy": run.destroy,
         "targets": run.targets,
         "replace": run.replace,
         "planSha256": run.plan_sha256,
-        "engineVersion": run.engine_version,
         "allowLocalSources": settings.ALLOW_LOCAL_SOURCES,
         "privateCa": settings.PRIVATE_CA,
         # Here and not in the Job, because a proxy's address can hold a password.
@@ -75,3 +84,19 @@ def claim(runner: Runner, nonce: str) -> dict[str, Any]:
         "maxBundleBytes": settings.MAX_BUNDLE_BYTES,
         "maxStateBytes": settings.MAX_STATE_BYTES,
     }
+
+
+def _engine_version(run: Run) -> str:
+    """Empty for whichever the runner ships."""
+    return run.engine_version or run.inputs["engine"]["version"] or run.workspace.kept_engine
+
+
+def _to_redact(run: Run) -> list[str]:
+    """Secrets that may be in the state or the plan, though no input holds them any more."""
+    known = [*(run.planned_state.secrets if run.planned_state else []), *(run.reported_secrets or [])]
+    if run.workspace.external_state:
+        # Terrace cannot search a backend's state, so it goes by the runs that wrote it.
+        writers = run.workspace.runs.filter(Q(applier_id__isnull=False) | Q(status=Status.NO_CHANGES))
+        for secrets_of_run in writers.order_by("-number").values_list("reported_secrets", flat=True)[:EARLIER_RUNS]:
+            known += secrets_of_run or []
+    return sorted(set(known))

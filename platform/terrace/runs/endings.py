@@ -5,9 +5,10 @@ from enum import StrEnum
 from django.utils import timezone
 
 from terrace.core.nudges import Task, announce, nudge
-from terrace.outputs.actions import record_outputs
 from terrace.runs.lifecycle import move
 from terrace.runs.models import Phase, Run, Runner, Status
+from terrace.runs.results import note_external, record_results
+from terrace.state.document import StateDocument
 
 
 class Outcome(StrEnum):
@@ -19,7 +20,7 @@ class Outcome(StrEnum):
     INTERRUPTED = "interrupted"
 
 
-def end_runner(runner: Runner, outcome: Outcome, message: str) -> None:
+def end_runner(runner: Runner, outcome: Outcome, message: str, external: StateDocument | None = None) -> None:
     """Call with the workspace's lock held. Only the first ending counts."""
     if runner.ended_at:
         return
@@ -27,7 +28,7 @@ def end_runner(runner: Runner, outcome: Outcome, message: str) -> None:
     runner.save(update_fields=["ended_at"])
     run = runner.run
     if run.applier_id == runner.id:
-        _end_apply(run, outcome, message)
+        _end_apply(run, outcome, message, external)
     elif run.status == Status.PLANNING:
         move(run, Status.FAILED, message)
     elif runner.phase == Phase.APPLY:
@@ -38,9 +39,11 @@ def end_runner(runner: Runner, outcome: Outcome, message: str) -> None:
         nudge(Task.DISPATCH_RUNS, run.workspace.tenant_id)
 
 
-def _end_apply(run: Run, outcome: Outcome, message: str) -> None:
+def _end_apply(run: Run, outcome: Outcome, message: str, external: StateDocument | None) -> None:
+    if external:
+        note_external(run, external)
     if outcome == Outcome.APPLIED:
-        record_outputs(run.workspace, destroyed=run.destroy, secrets=run.secret_values)
+        record_results(run, external)
         counts = "{add} added, {change} changed, {destroy} destroyed".format_map(run.summary or {})
         move(run, Status.APPLIED, f"Applied: {counts}.")
     elif outcome == Outcome.INTERRUPTED:

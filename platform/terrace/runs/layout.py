@@ -1,32 +1,50 @@
-"""Stops a run whose code may address the state differently from the code that made it."""
+"""Stops a run whose code may address the state differently from the code that made it, or keep it elsewhere."""
 
 from terrace.runs.models import Run
-from terrace.state.models import current_state
+from terrace.state.models import resource_count
+
+BACKEND, LINEAGE = "backend", "backend's state"
+TERRACE = "Terrace"
 
 
 def layout_of(run: Run) -> dict[str, str]:
-    return {"kind of source": next(iter(run.inputs["source"]))}
+    """The backend is known only once the runner has reported its plan."""
+    layout = {"kind of source": next(iter(run.inputs["source"])), "workspace": run.inputs["workspace"]}
+    if run.backend:
+        layout[BACKEND] = TERRACE if run.backend == "local" else run.backend
+    if run.keeps_state_elsewhere:
+        layout[LINEAGE] = f"lineage {run.backend_lineage}" if run.backend_lineage else "an empty one"
+    return layout
 
 
 def unconfirmed_change(run: Run) -> str:
     """Empty if the run may go on."""
-    before = run.workspace.state_layout
-    if run.keep_state or run.plan_only or not before:
+    before, now = run.workspace.state_layout, layout_of(run)
+    changed = [what for what in now if before.get(what, now[what]) != now[what]]
+    count = resource_count(run.workspace) if changed and not run.plan_only else 0
+    if not count or (run.keep_state and not comes_home(run)):
         return ""
-    changes = [
-        f"{what} changed from {before[what]} to {now}"
-        for what, now in layout_of(run).items()
-        if before.get(what, now) != now
-    ]
-    state = current_state(run.workspace) if changes else None
-    if not (state and state.resource_count):
-        return ""
-    return (
-        f"The {' and the '.join(changes)}, while the state holds {state.resource_count} resource(s). Change it back; "
-        "or add `moved` blocks for any address that differs, and queue a run with keepState."
-    )
+    if comes_home(run):
+        remedy = "Terrace cannot take that state in: put the backend back, or destroy the resources with it first."
+    elif BACKEND in changed or LINEAGE in changed:
+        remedy = (
+            "Change it back; or download the state, `state push` it to the new place, and queue a run with keepState."
+        )
+    else:
+        remedy = "Change it back; or add `moved` blocks for any address that differs, and queue a run with keepState."
+    changes = " and the ".join(f"{what} changed from {before[what]} to {now[what]}" for what in changed)
+    return f"The {changes}, while the state holds {count} resource(s). {remedy}"
+
+
+def comes_home(run: Run) -> bool:
+    return run.backend == "local" and run.workspace.state_layout.get(BACKEND, TERRACE) != TERRACE
 
 
 def adopt_layout(run: Run) -> None:
-    run.workspace.state_layout = layout_of(run)
-    run.workspace.save(update_fields=["state_layout"])
+    """From here on, this run's way is the workspace's."""
+    workspace = run.workspace
+    workspace.state_layout = layout_of(run)
+    workspace.kept_engine = "" if run.inputs["engine"]["version"] else run.engine_version
+    if not run.keeps_state_elsewhere:
+        workspace.external_state = None
+    workspace.save(update_fields=["state_layout", "kept_engine", "external_state"])

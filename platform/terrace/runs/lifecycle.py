@@ -8,7 +8,7 @@ from terrace.accounts.models import User
 from terrace.core.conditions import timestamp
 from terrace.core.measures import PHASE_DURATION, QUEUE_WAIT
 from terrace.core.nudges import Task, announce, nudge
-from terrace.runs.models import HOLDS_WORKSPACE, NEXT, Run, Status
+from terrace.runs.models import HOLDS_WORKSPACE, NEXT, SEALED, Run, Status
 from terrace.state.models import current_state
 from terrace.tenants.models import Role
 from terrace.workspaces.models import RunStatus, Workspace
@@ -79,7 +79,7 @@ def approvals_missing(run: Run) -> int:
 
 
 def unacknowledged_interruption(workspace: Workspace) -> Run | None:
-    return workspace.runs.filter(status=Status.INTERRUPTED, acknowledged_by="").defer("inputs").first()
+    return workspace.runs.filter(status=Status.INTERRUPTED, acknowledged_by="").defer(*SEALED).first()
 
 
 def _close(run: Run) -> None:
@@ -97,7 +97,7 @@ def _close(run: Run) -> None:
 
 
 def _report(workspace: Workspace) -> None:
-    runs = workspace.runs.filter(plan_only=False).exclude(status=Status.SUPERSEDED).defer("inputs")
+    runs = workspace.runs.filter(plan_only=False).exclude(status=Status.SUPERSEDED).defer(*SEALED)
     unfinished = sorted(runs.unfinished(), key=lambda run: (run.status not in HOLDS_WORKSPACE, run.number))
     latest = [*unfinished[:1], *runs.exclude(finished_at=None).order_by("-finished_at")[:2]]
     status, report = "", dict[str, Any]()

@@ -11,6 +11,7 @@ from terrace.core.fields import SealedBytesField, SealedJSONField
 from terrace.executors.base import Launch
 from terrace.state.models import StateVersion
 from terrace.tenants.models import Tenant
+from terrace.workspaces.inputs import secrets_in
 from terrace.workspaces.models import Workspace
 
 
@@ -39,11 +40,14 @@ NEXT: dict[str, set[Status]] = {
 }
 HOLDS_WORKSPACE = [Status.PLANNING, Status.NEEDS_APPROVAL, Status.APPLYING]
 
+SEALED = ("inputs", "reported_secrets", "provenance")
+SEALED_IN_RUN = [f"run__{field}" for field in SEALED]
+
 
 class RunQuerySet(models.QuerySet["Run"]):
     def visible_to(self, user: User) -> Self:
         runs = self.filter(workspace__deleted_at=None, workspace__tenant__in=Tenant.objects.visible_to(user))
-        return runs.select_related("workspace__tenant").defer("inputs", "workspace__secrets")
+        return runs.select_related("workspace__tenant").defer(*SEALED, "workspace__secrets")
 
     def find(self, user: User, pk: uuid.UUID) -> "Run":
         if run := self.visible_to(user).filter(pk=pk).first():
@@ -59,7 +63,7 @@ class RunQuerySet(models.QuerySet["Run"]):
         if workspace_id is None:
             raise NotFound(f"There is no run {pk}.")
         workspace = Workspace.objects.lock(workspace_id)
-        return workspace.runs.defer("inputs").get(pk=pk)
+        return workspace.runs.defer(*SEALED).get(pk=pk)
 
 
 class Run(models.Model):
@@ -84,6 +88,12 @@ class Run(models.Model):
     variable_keys = models.JSONField(default=list, db_default=[])
     keep_state = models.BooleanField(default=False, db_default=False)
     reported_secrets = SealedJSONField(null=True)
+    # Copied out of the inputs, so that starting a Job or listing runs decrypts nothing.
+    references = models.JSONField(default=dict, db_default={})
+    engine = models.CharField(max_length=16, default="tofu", db_default="tofu")
+    provenance = SealedJSONField(null=True)
+    backend = models.CharField(max_length=64, blank=True, default="", db_default="")
+    backend_lineage = models.CharField(max_length=200, blank=True, default="", db_default="")
 
     commit = models.CharField(max_length=64, blank=True)
     engine_version = models.CharField(max_length=64, blank=True)
@@ -146,8 +156,11 @@ class Run(models.Model):
 
     @property
     def secret_values(self) -> list[str]:
-        given = [variable["value"] for variable in self.inputs["variables"] if variable["sensitive"]]
-        return given + (self.reported_secrets or [])
+        return secrets_in(self.inputs) + (self.reported_secrets or [])
+
+    @property
+    def keeps_state_elsewhere(self) -> bool:
+        return self.backend not in ("", "local")
 
 
 class Approval(models.Model):
@@ -194,7 +207,7 @@ class Runner(models.Model):
     @property
     def launch(self) -> Launch:
         workspace = self.run.workspace
-        return Launch(self.id, self.run_id, workspace.id, workspace.tenant_id, workspace.namespace)
+        return Launch(self.id, self.run_id, workspace.id, workspace.tenant_id, workspace.namespace, self.run.references)
 
     @classmethod
     def lock(cls, run_id: uuid.UUID, pk: uuid.UUID) -> "Runner":

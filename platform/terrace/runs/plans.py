@@ -65,6 +65,8 @@ class PlanReport(Schema):
     commit: str = Field(pattern="^([0-9a-f]{40}|[0-9a-f]{64})?$")
     engine_version: str = Field(pattern=r"^[-+.\w]{1,64}$")
     plan: Plan
+    backend: str = Field("local", pattern=r"^\w{1,64}$")
+    external_state: str = ""
     secrets: list[str] = []
     """Sensitive inputs and their parts, so that the server knows them again in state and outputs."""
 

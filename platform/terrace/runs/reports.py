@@ -13,14 +13,17 @@ from pydantic import Field
 from terrace.blobs.models import Blob
 from terrace.core.errors import Conflict, Forbidden, NotFound, TooLarge
 from terrace.core.schema import Schema
-from terrace.outputs.actions import record_outputs
 from terrace.runs.endings import Outcome, end_runner
-from terrace.runs.layout import adopt_layout
+from terrace.runs.layout import adopt_layout, unconfirmed_change
 from terrace.runs.lifecycle import approvals_required, move, save, unacknowledged_interruption, why_stale
-from terrace.runs.models import Phase, Run, Runner, Status
+from terrace.runs.models import SEALED_IN_RUN, Phase, Run, Runner, Status
 from terrace.runs.plans import PlanReport
+from terrace.runs.provenance import VariablesReport, freeze
+from terrace.runs.results import note_external, read_external, record_results
 from terrace.state.actions import remember_secrets, save_state
+from terrace.state.document import StateDocument
 from terrace.state.models import current_state
+from terrace.workspaces.inputs import credentials_of
 
 
 class Directive(StrEnum):
@@ -34,10 +37,11 @@ class Finish(Schema):
     message: str = Field("", max_length=4000)
     state_sha256: str = ""
     """Of the state file that the apply left, if it left one."""
+    external_state: str = ""
 
 
 def directive(runner: Runner) -> Directive:
-    runner = Runner.objects.select_related("run").defer("run__inputs").filter(pk=runner.pk).first() or runner
+    runner = Runner.objects.select_related("run").defer(*SEALED_IN_RUN).filter(pk=runner.pk).first() or runner
     run = runner.run
     if runner.ended_at or run.canceled_by:
         return Directive.STOP
@@ -82,6 +86,14 @@ def store_bundle(runner: Runner, archive: IO[bytes]) -> None:
 
 
 @transaction.atomic
+def record_variables(runner: Runner, report: VariablesReport) -> None:
+    runner = Runner.lock(runner.run_id, runner.pk)
+    check_planning(runner)
+    freeze(runner.run, report)
+    save(runner.run)
+
+
+@transaction.atomic
 def record_plan(runner: Runner, report: PlanReport) -> None:
     runner = Runner.lock(runner.run_id, runner.pk)
     run = runner.run
@@ -96,17 +108,24 @@ def record_plan(runner: Runner, report: PlanReport) -> None:
     remember_secrets(run.workspace, run.secret_values)
     covered = [run.id, run.plan_sha256, run.commit, run.inputs_revision, run.engine_version, run.planned_state_id]
     run.plan_digest = "sha256:" + hashlib.sha256(json.dumps(covered, default=str).encode()).hexdigest()
-    _decide(run, has_changes=report.has_changes)
+    run.backend = report.backend
+    external = read_external(report.external_state) if run.keeps_state_elsewhere else None
+    run.backend_lineage = external.lineage if external else ""
+    _decide(run, external, has_changes=report.has_changes)
 
 
-def _decide(run: Run, *, has_changes: bool) -> None:
+def _decide(run: Run, external: StateDocument | None, *, has_changes: bool) -> None:
     if run.plan_only:
         move(run, Status.PLANNED, "The plan is for reading only." if has_changes else "Nothing would change.")
     elif stale := why_stale(run):
         move(run, Status.SUPERSEDED, stale)
+    elif change := unconfirmed_change(run):
+        move(run, Status.FAILED, change)
     elif not has_changes:
-        record_outputs(run.workspace, destroyed=run.destroy, secrets=run.secret_values)
         adopt_layout(run)
+        if external:
+            note_external(run, external)
+        record_results(run, external)
         move(run, Status.NO_CHANGES, "Nothing needs to change.")
     elif run.bundle_id is None:
         raise Conflict("Upload the bundle before a plan that has changes.")
@@ -129,13 +148,13 @@ def _why_it_waits(run: Run, required: int) -> str:
     return f"{waiting}."
 
 
-def begin_apply(runner: Runner) -> None:
-    """Spend the plan. Whoever gets past this applies it, and nobody else ever does."""
+def begin_apply(runner: Runner) -> dict[str, str]:
+    """Spend the plan. Whoever gets past this applies it, with the credentials of this moment, and nobody else does."""
     with transaction.atomic():
         runner = Runner.lock(runner.run_id, runner.pk)
         run = _working(runner)
         if run.applier_id == runner.id:
-            return
+            return credentials_of(run.workspace)
         if run.status != Status.APPLYING or run.is_spent:
             raise Conflict(f"The plan may not be applied: the run's status is {run.status}.")
         stale = why_stale(run)
@@ -148,6 +167,7 @@ def begin_apply(runner: Runner) -> None:
             save(run, "Applying.")
     if stale:
         raise Conflict(f"The plan is stale. {stale}")
+    return credentials_of(run.workspace)
 
 
 def store_state(runner: Runner, upload: IO[bytes]) -> None:
@@ -157,9 +177,11 @@ def store_state(runner: Runner, upload: IO[bytes]) -> None:
         runner = Runner.lock(runner.run_id, runner.pk)
         check_applier(runner)
         run = runner.run
-        late = f"it arrived after run {run.number} had ended" if runner.ended_at else ""
+        aside = f"it arrived after run {run.number} had ended" if runner.ended_at else ""
+        if run.keeps_state_elsewhere:
+            aside = f"the engine could not save it in the {run.backend} backend; download it and `state push` it"
         version = save_state(
-            run.workspace, data, run_id=run.id, author=run.actor, secrets=run.secret_values, set_aside=late
+            run.workspace, data, run_id=run.id, author=run.actor, secrets=run.secret_values, set_aside=aside
         )
     if version.set_aside:
         raise Conflict(f"The state was set aside as version {version.number}, because {version.set_aside}.")
@@ -170,11 +192,14 @@ def finish(runner: Runner, report: Finish) -> None:
     runner = Runner.lock(runner.run_id, runner.pk)
     outcome, message = report.outcome, report.message
     state = current_state(runner.run.workspace)
+    external = (
+        read_external(report.external_state) if runner.run.keeps_state_elsewhere and report.external_state else None
+    )
     if report.state_sha256 and report.state_sha256 != (state and state.blob.sha256):
         outcome, message = Outcome.INTERRUPTED, f"The state that the apply left is not the current one. {message}"
-    elif outcome == Outcome.APPLIED and not report.state_sha256:
-        outcome, message = Outcome.INTERRUPTED, "The apply left no state file."
-    end_runner(runner, outcome, message.strip() or "The runner stopped.")
+    elif outcome == Outcome.APPLIED and not (report.state_sha256 or external):
+        outcome, message = Outcome.INTERRUPTED, "The apply left no state."
+    end_runner(runner, outcome, message.strip() or "The runner stopped.", external)
 
 
 def _working(runner: Runner) -> Run:

@@ -2,6 +2,7 @@
 
 from uuid import UUID
 
+from django.conf import settings
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
@@ -44,11 +45,17 @@ def _admit(run_id: UUID) -> Runner | None:
         return None
     if run.status == Status.APPLYING:
         return run.runners.create(phase=Phase.APPLY)
-    if change := unconfirmed_change(run):
-        move(run, Status.FAILED, change)
+    if obstacle := unconfirmed_change(run) or _lacks_cluster(run):
+        move(run, Status.FAILED, obstacle)
         return None
     move(run, Status.PLANNING, "Starting the runner.")
     return run.runners.create(phase=Phase.PLAN)
+
+
+def _lacks_cluster(run: Run) -> str:
+    if run.references and not settings.IN_CLUSTER_MODE:
+        return "valueFrom, variablesFrom and gitSSHKey are resolved in a pod, and this Terrace has no cluster."
+    return ""
 
 
 def _make_room(live: QuerySet[Runner], places: int) -> None:

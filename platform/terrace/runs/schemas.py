@@ -25,7 +25,8 @@ class NewRun(Schema):
     variables: list[Variable] = []
     """For this run only. They beat the workspace's."""
     keep_state: bool = False
-    """Plan against the existing state although the kind of source has changed. The plan waits for a person."""
+    """Plan against the existing state although the kind of source, `workspace` or the backend has changed.
+    The plan waits for a person."""
 
 
 class Approve(Schema):
@@ -72,6 +73,8 @@ class RunInfo(Reply):
     """The variables that were given for this run alone."""
     keep_state: bool
     trigger: Trigger
+    engine: str
+    """`tofu` or `terraform`."""
     engine_version: str
     plan_digest: str | None
     summary: Summary | None

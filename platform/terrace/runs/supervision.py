@@ -11,7 +11,7 @@ from terrace.core.schema import storable
 from terrace.executors.base import ExecutorError, Life, Observation, executor
 from terrace.runs.endings import Outcome, end_runner
 from terrace.runs.lifecycle import save
-from terrace.runs.models import Phase, Run, Runner, Status
+from terrace.runs.models import SEALED_IN_RUN, Phase, Run, Runner, Status
 from terrace.runs.restores import notice_restore
 
 # How many sweeps a waiting runner has to take up an approval before a second one is started.
@@ -28,7 +28,7 @@ def phase_seconds(run: Run) -> int:
 
 
 def reconcile_runner(runner_id: UUID | str) -> None:
-    runners = Runner.objects.select_related("run__workspace").defer("run__inputs")
+    runners = Runner.objects.select_related("run__workspace").defer(*SEALED_IN_RUN)
     runner = runners.filter(pk=runner_id, gone=False).first()
     if runner is None:
         return

@@ -31,3 +31,10 @@ class StateVersion(models.Model):
 
 def current_state(workspace: Workspace) -> StateVersion | None:
     return workspace.state_versions.filter(set_aside="").select_related("blob").order_by("-number").first()
+
+
+def resource_count(workspace: Workspace) -> int:
+    if workspace.external_state:
+        return int(workspace.external_state["resourceCount"])
+    state = current_state(workspace)
+    return state.resource_count if state else 0

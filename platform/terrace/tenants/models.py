@@ -7,6 +7,7 @@ from django.db import models
 from terrace.accounts.models import User
 from terrace.audit.models import record
 from terrace.core.errors import Forbidden, NotFound
+from terrace.core.fields import SealedJSONField
 from terrace.tenants.specs import TenantSpec
 
 
@@ -86,3 +87,15 @@ class Member(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["tenant", "user"], name="one_role_per_member")]
+
+
+class Credential(models.Model):
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="credentials")
+    name = models.CharField(max_length=253)
+    # The spec without its secret, and the name of the field that held that.
+    document = models.JSONField()
+    kind = models.CharField(max_length=32)
+    secret = SealedJSONField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["tenant", "name"], name="one_credential_per_name")]

@@ -42,9 +42,11 @@ def go_to(request: HttpRequest, address: str) -> HttpResponse:
     return HttpResponseClientRedirect(address) if is_htmx(request) else redirect(address)
 
 
-def form_page(request: HttpRequest, template: str, context: dict[str, Any]) -> HttpResponse:
-    """htmx gets only the errors, so what was typed stays in the browser and no secret is sent back."""
-    return render(request, "parts/errors.html" if is_htmx(request) else template, context)
+def form_page(
+    request: HttpRequest, template: str, context: dict[str, Any], fragment: str = "parts/errors.html"
+) -> HttpResponse:
+    """htmx gets only the fragment, so what was typed stays in the browser and no secret is sent back."""
+    return render(request, fragment if is_htmx(request) else template, context)
 
 
 def query(request: HttpRequest, name: str) -> str:

@@ -10,9 +10,10 @@ from terrace.accounts.models import User
 from terrace.core.errors import Conflict, Invalid
 from terrace.runs import actions
 from terrace.runs.api import log_response
-from terrace.runs.layout import unconfirmed_change
+from terrace.runs.layout import comes_home, unconfirmed_change
 from terrace.runs.models import Run, Status
 from terrace.runs.plans import Action, read_plan
+from terrace.runs.provenance import variables_of
 from terrace.runs.schemas import Approve, NewRun, Reason
 from terrace.tenants.models import Role
 from terrace.ui.pages import is_htmx, page, query
@@ -35,7 +36,14 @@ def show(request: HttpRequest, user: User, id: UUID) -> HttpResponse:
         "can_edit": tenant.allows(user, Role.EDITOR),
     }
     if run.status == Status.FAILED:
-        context["layout_changed"] = bool(unconfirmed_change(run))
+        context["layout_changed"] = bool(unconfirmed_change(run)) and not comes_home(run)
+    variables = variables_of(run)
+    context |= {
+        "variables": sorted(variables.items(), key=lambda pair: (not pair[1]["missing"], pair[1]["unused"])),
+        "missing": [key for key, item in variables.items() if item["missing"]],
+        "changed_count": sum(bool(item["change"]) for item in variables.values()),
+        "unused_count": sum(item["unused"] for item in variables.values()),
+    }
     if run.changes_id:
         plan = read_plan(run)
         changes = sorted(plan.resources, key=lambda change: DESTRUCTIVE_FIRST[change.action])

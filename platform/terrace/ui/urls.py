@@ -1,9 +1,10 @@
 from django.contrib.auth.views import LoginView, LogoutView
 from django.urls import path
 
-from terrace.ui import runs, tenants, workspaces
+from terrace.ui import imports, runs, sets, tenants, workspaces
 
 WORKSPACE = "tenants/<tenant>/workspaces/<name>/"
+SET = "tenants/<tenant>/variable-sets/<name>/"
 
 urlpatterns = [
     path("", workspaces.fleet, name="workspaces"),
@@ -14,6 +15,12 @@ urlpatterns = [
     path(WORKSPACE, workspaces.overview, name="workspace"),
     path(f"{WORKSPACE}edit/", workspaces.edit_workspace, name="edit-workspace"),
     path(f"{WORKSPACE}runs/", runs.queue, name="queue-run"),
+    path(f"{WORKSPACE}import/", imports.into_workspace, name="import-into-workspace"),
+    path("variable-sets/", sets.listing, name="sets"),
+    path("new/variable-set/", sets.new_set, name="new-set"),
+    path(SET, sets.edit_set, name="set"),
+    path(f"{SET}delete/", sets.delete, name="delete-set"),
+    path(f"{SET}import/", imports.into_set, name="import-into-set"),
     path("runs/<uuid:id>/", runs.show, name="run"),
     path("runs/<uuid:id>/log/", runs.log, name="run-log"),
     *(

@@ -10,12 +10,15 @@ from terrace.accounts.models import User
 from terrace.core import exact_json
 from terrace.core.errors import Conflict, Refusal
 from terrace.outputs.actions import read_outputs
-from terrace.state.models import current_state
+from terrace.runs.models import SEALED
+from terrace.state.models import current_state, resource_count
 from terrace.tenants.models import Role, Tenant
 from terrace.ui.pages import form_page, go_to, page, query
+from terrace.ui.variable_rows import VariableRow
 from terrace.ui.workspace_form import WorkspaceForm, explained
 from terrace.workspaces.actions import create_workspace, update_workspace
 from terrace.workspaces.api import NewWorkspace
+from terrace.workspaces.inputs import sets_of
 from terrace.workspaces.models import RunStatus, Workspace
 from terrace.workspaces.status import delivery_condition
 
@@ -47,7 +50,7 @@ def overview(request: HttpRequest, user: User, tenant: str, name: str) -> HttpRe
     for output in outputs.values():
         value = output["value"]
         output["text"] = value if isinstance(value, str) else exact_json.dumps(value, indent=2)
-    runs = Paginator(workspace.runs.defer("inputs").order_by("-number"), RUNS_PER_PAGE)
+    runs = Paginator(workspace.runs.defer(*SEALED).order_by("-number"), RUNS_PER_PAGE)
     context = {
         "workspace": workspace,
         "spec": workspace.spec,
@@ -58,6 +61,9 @@ def overview(request: HttpRequest, user: User, tenant: str, name: str) -> HttpRe
         "can_edit": workspace.tenant.allows(user, Role.EDITOR),
         "delivery": delivery_condition(workspace),
         "state": current_state(workspace),
+        "resource_count": resource_count(workspace),
+        "sets": [item for _, item in reversed(sets_of(workspace))],
+        "explained_run": workspace.runs.defer(*SEALED).filter(provenance__isnull=False).order_by("number").last(),
         "runs": runs.get_page(query(request, "page")),
     }
     return render(request, "workspace.html", context)
@@ -71,13 +77,13 @@ def new_workspace(request: HttpRequest, user: User) -> HttpResponse:
         try:
             new = NewWorkspace.parse({"name": request.POST.get("name", "").strip(), "spec": form.applied_to({})})
             tenant = Tenant.objects.find(user, request.POST.get("tenant", "").replace("\x00", ""))
-            return go_to(request, _next_page(create_workspace(tenant, new.name, new.spec, acting_user=user)))
+            return go_to(request, next_page(create_workspace(tenant, new.name, new.spec, acting_user=user)))
         except Refusal as refusal:
             errors = explained(refusal)
     context = {
         "form": form.without_secrets(),
         "errors": errors,
-        "tenants": Tenant.objects.visible_to(user, Role.EDITOR).order_by("name"),
+        "tenants": Tenant.objects.visible_to(user, Role.EDITOR).order_by("name").prefetch_related("variable_sets"),
         "chosen_tenant": request.POST.get("tenant") or query(request, "tenant"),
     }
     return form_page(request, "workspace_form.html", context)
@@ -88,6 +94,10 @@ def edit_workspace(request: HttpRequest, user: User, tenant: str, name: str) -> 
     workspace = Workspace.objects.find(user, tenant, name)
     workspace.tenant.require(user, Role.EDITOR, "change workspaces")
     form, errors = WorkspaceForm.from_spec(workspace.spec), []
+    present = {(row.key, row.is_environment) for row in form.variables if row.value or row.sensitive or row.reference}
+    asked = [key for key in request.GET.getlist("variable") if (key, False) not in present]
+    form.variables[:] = [row for row in form.variables if row.is_environment or row.key not in asked]
+    form.variables.extend(VariableRow(key, focus=True) for key in asked)
     if request.method == "POST":
         form = WorkspaceForm.from_post(request.POST)
 
@@ -97,14 +107,14 @@ def edit_workspace(request: HttpRequest, user: User, tenant: str, name: str) -> 
             return form.applied_to(current)
 
         try:
-            return go_to(request, _next_page(update_workspace(workspace, edit, acting_user=user)))
+            return go_to(request, next_page(update_workspace(workspace, edit, acting_user=user)))
         except Refusal as refusal:
             errors = explained(refusal)
-    context = {"form": form.without_secrets(), "errors": errors, "workspace": workspace}
+    context = {"form": form.without_secrets(), "errors": errors, "workspace": workspace, "tenants": [workspace.tenant]}
     return form_page(request, "workspace_form.html", context)
 
 
-def _next_page(workspace: Workspace) -> str:
+def next_page(workspace: Workspace) -> str:
     if run := workspace.runs.filter(
         inputs_revision=workspace.inputs_revision, plan_only=False, finished_at=None
     ).last():

@@ -1,15 +1,17 @@
 import re
-from typing import Self
+from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
 from terrace.core.names import VariableKey
 from terrace.core.schema import Schema
+from terrace.variables.references import EnvVarSource
 
 # These would move or encrypt the state file, out of the runner's sight.
 RESERVED_ENVIRONMENT = {"TF_WORKSPACE", "TF_DATA_DIR", "TF_ENCRYPTION"}
 LONGEST_ENVIRONMENT_ENTRY = 128 * 1024
-MOVES_STATE = re.compile(r"""(^|[\s"'])--?(state|backend)""")
+STEERS = re.compile(r"""(^|[\s"'])--?(state|backend|var)""")
+PodPath = Annotated[str, Field(pattern="^/.", max_length=1000)]
 
 
 class Variable(Schema):
@@ -23,8 +25,24 @@ class Variable(Schema):
     """The value is write-only: reads omit it, and an update that omits it keeps it."""
     hcl: bool = False
     """The value is an HCL expression, such as a list or a map."""
+    value_from: EnvVarSource | None = None
+    """Instead of `value`: an EnvVarSource, which the pod resolves. A value from a Secret is sensitive."""
+    value_from_file: PodPath | None = None
+    """Instead of `value`: a file in the pod, without its last line break. It is sensitive."""
+    credential: bool = False
+    """A sensitive environment variable that is no input: a new value queues no run and voids no approval."""
     description: str = Field("", max_length=1000)
     """A note for people. Changing it queues no run."""
+
+    @model_validator(mode="after")
+    def check_origin(self) -> Self:
+        if sum(map(bool, (self.value, self.value_from, self.value_from_file))) > 1:
+            raise ValueError("takes only one of value, valueFrom and valueFromFile")
+        if self.credential:
+            if self.key.startswith(("TF_VAR_", "TF_CLI_ARGS")):
+                raise ValueError(f"{self.key} is an input, so it cannot be a credential")
+            self.sensitive = self.environment_variable = True
+        return self
 
     @model_validator(mode="after")
     def check_environment(self) -> Self:
@@ -35,13 +53,28 @@ class Variable(Schema):
                 raise ValueError(f"the environment variable {self.key} is reserved")
             if len(f"{self.key}={self.value or ''}".encode()) >= LONGEST_ENVIRONMENT_ENTRY:
                 raise ValueError("is over Linux's limit of 128 KiB for an environment variable")
-            if self.key.startswith("TF_CLI_ARGS") and MOVES_STATE.search(self.value or ""):
-                raise ValueError(
-                    f"{self.key} cannot hold -state, -state-out or -backend-config: Terrace keeps the state"
-                )
+            if self.key.startswith("TF_CLI_ARGS") and (self.is_reference or STEERS.search(self.value or "")):
+                raise ValueError(f"{self.key} must be a plain value without -state, -backend-config or -var options")
         return self
+
+    @property
+    def is_reference(self) -> bool:
+        return bool(self.value_from or self.value_from_file)
 
     @property
     def slot(self) -> str:
         """An input variable and an environment variable may share a key."""
         return f"{'env' if self.environment_variable else 'var'}:{self.key}"
+
+
+class VariableSetSpec(Schema):
+    """Variables that several workspaces of a tenant share."""
+
+    description: str = Field("", max_length=1000)
+    """A note for people."""
+    variables: list[Variable] = []
+    """As in a workspace."""
+    all_workspaces: bool = False
+    """Apply it to every workspace of the tenant, beneath the sets that a workspace attaches."""
+    enforced: bool = False
+    """Wherever it applies, it beats every other value. Only an admin sets this, or changes or detaches such a set."""

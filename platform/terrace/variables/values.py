@@ -1,11 +1,13 @@
 """Keeps sensitive values apart from the spec that people can read, and puts them back for a run."""
 
+import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from django.conf import settings
 
-from terrace.core.errors import Invalid
+from terrace.core.errors import Invalid, TooLarge
+from terrace.core.schema import Schema
 from terrace.variables.specs import Variable
 
 
@@ -35,7 +37,9 @@ def split_secrets(new: Sequence[Variable], old: Sequence[Variable], at: str) -> 
     for index, variable in enumerate(new):
         before = by_slot.get(variable.slot) or switched.get(variable.key)
         kept = before.value if before else None
-        if variable.sensitive:
+        if variable.is_reference:
+            variable = variable.model_copy(update={"value": None})
+        elif variable.sensitive:
             if variable.value is not None:
                 secrets[variable.slot] = variable.value
             elif kept is not None:
@@ -47,7 +51,13 @@ def split_secrets(new: Sequence[Variable], old: Sequence[Variable], at: str) -> 
     return readable, secrets
 
 
-def effective(variables: Iterable[Variable]) -> list[dict[str, Any]]:
-    """What the engine gets: the last value of each slot, in a stable order, without what only people read."""
-    winners = {variable.slot: variable for variable in variables if variable.value is not None}
-    return [winners[slot].model_dump(by_alias=True, exclude={"description"}) for slot in sorted(winners)]
+def stored_form(
+    spec: Schema, variables: Sequence[Variable], old: Sequence[Variable]
+) -> tuple[dict[str, Any], dict[str, str]]:
+    """A workspace's or set's readable document and its secrets. `old` has its secrets in it."""
+    check_limits(variables, "spec.variables")
+    readable, secrets = split_secrets(variables, old, "spec.variables")
+    document = (spec.model_copy(update={"variables": readable}) if readable else spec).as_given()
+    if len(json.dumps([document, secrets], ensure_ascii=False).encode()) > settings.MAX_SPEC_BYTES:
+        raise TooLarge("The spec's size in bytes", settings.MAX_SPEC_BYTES, "MAX_SPEC_BYTES")
+    return document, secrets

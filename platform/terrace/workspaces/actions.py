@@ -1,21 +1,20 @@
 import ipaddress
-import json
-from collections.abc import Callable
-from typing import Any
 
 from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
 from terrace.accounts.models import User
-from terrace.core.errors import Conflict, Invalid, NotFound, TooLarge
+from terrace.core.errors import Conflict, Invalid
 from terrace.core.nudges import Task, nudge
 from terrace.tenants.models import Role, Tenant
-from terrace.variables.specs import Variable
-from terrace.variables.values import check_limits, split_secrets
+from terrace.variables.edits import Edit
+from terrace.variables.values import stored_form
+from terrace.workspaces.inputs import inputs_of
 from terrace.workspaces.models import Workspace
 from terrace.workspaces.signals import inputs_changed, workspace_deleting
-from terrace.workspaces.specs import GitSource, WorkspaceSpec
+from terrace.workspaces.sources import GitSource
+from terrace.workspaces.specs import WorkspaceSpec
 
 
 @transaction.atomic
@@ -28,50 +27,29 @@ def create_workspace(tenant: Tenant, name: str, spec: WorkspaceSpec, *, acting_u
             raise Conflict(f"The workspace {name} already exists in {tenant.name}.", {"name": "is taken"})
         workspace = Workspace.objects.lock(earlier.pk)
         workspace.deleted_at = None
-    _store(workspace, spec, previous=None)
+    _store(workspace, spec, None, acting_user)
     tenant.audit(acting_user, "workspace.create", name, retainedState=earlier is not None)
-    _inputs_changed(workspace, acting_user)
+    announce_new_inputs(workspace, acting_user)
     return workspace
 
 
 @transaction.atomic
-def update_workspace(workspace: Workspace, edit: Callable[[dict[str, Any]], object], *, acting_user: User) -> Workspace:
+def update_workspace(workspace: Workspace, edit: Edit, *, acting_user: User) -> Workspace:
     """`edit` turns the current spec into the new one under the lock, so that no concurrent change is lost."""
     workspace.tenant.require(acting_user, Role.EDITOR, "change workspaces")
+    # So that a set cannot change unseen while this attaches it.
+    Tenant.objects.lock(workspace.tenant_id)
     workspace = Workspace.objects.lock_live(workspace.pk)
-    old, old_secrets, old_inputs = workspace.document, workspace.secrets, workspace.inputs()
-    _store(workspace, WorkspaceSpec.parse(edit(old), "spec"), previous=workspace.spec)
+    old, old_secrets, old_inputs = workspace.document, workspace.secrets, inputs_of(workspace)
+    _store(workspace, WorkspaceSpec.parse(edit(old), "spec"), workspace.spec, acting_user)
     changed = {field for field in old | workspace.document if old.get(field) != workspace.document.get(field)}
     if workspace.secrets != old_secrets:
         changed.add("variables")
     if changed:
         workspace.tenant.audit(acting_user, "workspace.update", workspace.name, fields=sorted(changed))
-    if workspace.inputs() != old_inputs:
-        _inputs_changed(workspace, acting_user)
+    if inputs_of(workspace) != old_inputs:
+        announce_new_inputs(workspace, acting_user)
     return workspace
-
-
-def set_variable(workspace: Workspace, variable: Variable, *, acting_user: User) -> Workspace:
-    """Replaces the variable of that key and kind, or adds it."""
-
-    def edit(spec: dict[str, Any]) -> object:
-        given = spec.get("variables", [])
-        same = [index for index, item in enumerate(given) if Variable.model_validate(item).slot == variable.slot]
-        others = [item for index, item in enumerate(given) if index not in same]
-        others.insert(same[0] if same else len(others), variable.as_given())
-        return {**spec, "variables": others}
-
-    return update_workspace(workspace, edit, acting_user=acting_user)
-
-
-def delete_variable(workspace: Workspace, key: str, *, acting_user: User) -> Workspace:
-    def edit(spec: dict[str, Any]) -> object:
-        others = [item for item in spec.get("variables", []) if item["key"] != key]
-        if others == spec.get("variables", []):
-            raise NotFound(f"The workspace {workspace.name} has no variable {key}.")
-        return {**spec, "variables": others}
-
-    return update_workspace(workspace, edit, acting_user=acting_user)
 
 
 @transaction.atomic
@@ -87,12 +65,10 @@ def delete_workspace(workspace: Workspace, *, acting_user: User) -> None:
     nudge(Task.RECONCILE_WORKSPACE, workspace.id)
 
 
-def _store(workspace: Workspace, spec: WorkspaceSpec, previous: WorkspaceSpec | None) -> None:
+def _store(workspace: Workspace, spec: WorkspaceSpec, previous: WorkspaceSpec | None, acting_user: User) -> None:
     _check(spec, previous, workspace.tenant)
-    readable, secrets = split_secrets(spec.variables, workspace.variables if previous else [], "spec.variables")
-    document = (spec.model_copy(update={"variables": readable}) if readable else spec).as_given()
-    if len(json.dumps([document, secrets], ensure_ascii=False).encode()) > settings.MAX_SPEC_BYTES:
-        raise TooLarge("The spec's size in bytes", settings.MAX_SPEC_BYTES, "MAX_SPEC_BYTES")
+    _check_sets(workspace, spec, acting_user)
+    document, secrets = stored_form(spec, spec.variables, workspace.variables if previous else [])
     if previous is None or (document, secrets) != (workspace.document, workspace.secrets):
         workspace.document, workspace.secrets = document, secrets
         workspace.generation += 1
@@ -101,7 +77,6 @@ def _store(workspace: Workspace, spec: WorkspaceSpec, previous: WorkspaceSpec | 
 
 
 def _check(spec: WorkspaceSpec, previous: WorkspaceSpec | None, tenant: Tenant) -> None:
-    check_limits(spec.variables, "spec.variables")
     # After a grant is revoked the workspace stays editable; delivery is what stops.
     allowed = (None, previous and previous.output_namespace, *tenant.spec.granted_namespaces)
     if spec.output_namespace not in allowed:
@@ -114,6 +89,18 @@ def _check(spec: WorkspaceSpec, previous: WorkspaceSpec | None, tenant: Tenant) 
         raise Invalid({"spec.git.url": "file:// and loopback addresses work only with `terrace up`"})
 
 
+def _check_sets(workspace: Workspace, spec: WorkspaceSpec, acting_user: User) -> None:
+    """A workspace that is made again still has its earlier document, so deleting it sheds no enforced set."""
+    sets = {item.name: item.spec for item in workspace.tenant.variable_sets.defer("secrets")}
+    for index, name in enumerate(spec.variable_sets):
+        if name not in sets or name in spec.variable_sets[:index]:
+            cause = f"{name} is listed twice" if name in sets else f"there is no variable set {name} in this tenant"
+            raise Invalid({f"spec.variableSets[{index}]": cause})
+    for name in set((workspace.document or {}).get("variableSets", [])) - set(spec.variable_sets):
+        if name in sets and sets[name].enforced:
+            workspace.tenant.require(acting_user, Role.ADMIN, f"detach the enforced set {name}")
+
+
 def _is_local(git: GitSource) -> bool:
     try:
         return ipaddress.ip_address(git.host).is_loopback
@@ -121,7 +108,7 @@ def _is_local(git: GitSource) -> bool:
         return git.host in ("", "localhost")
 
 
-def _inputs_changed(workspace: Workspace, acting_user: User) -> None:
+def announce_new_inputs(workspace: Workspace, acting_user: User) -> None:
     workspace.inputs_revision += 1
     workspace.save(update_fields=["inputs_revision"])
     inputs_changed.send(Workspace, workspace=workspace, acting_user=acting_user)

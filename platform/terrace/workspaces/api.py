@@ -6,12 +6,15 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from terrace.accounts.authentication import user_of
-from terrace.core.api import body, page, route
-from terrace.core.errors import Invalid
+from terrace.core.api import body, flag, page, route
+from terrace.core.database import undone_if
 from terrace.core.names import WorkspaceName
 from terrace.core.resources import Envelope, requested_edit
 from terrace.core.schema import Reply, Schema
 from terrace.tenants.api import find_tenant
+from terrace.variables.api import IMPORT_QUERY, Imported, VariableChange, requested_import, requested_variable, stored
+from terrace.variables.edits import removing, setting
+from terrace.variables.files import preview
 from terrace.variables.specs import Variable
 from terrace.workspaces import actions
 from terrace.workspaces.models import Workspace
@@ -26,11 +29,6 @@ class NewWorkspace(Schema):
     spec: WorkspaceSpec
     status: dict[str, Any] | None = None
     """Ignored."""
-
-
-class VariableChange(Variable):
-    key: str | None = None  # type: ignore[assignment]
-    """The address names the key; if it is given here too, the two must agree."""
 
 
 class WorkspaceResource(Reply):
@@ -85,21 +83,31 @@ class OneWorkspace(APIView):
 class OneVariable(APIView):
     @route("setVariable", takes=VariableChange, gives=Variable)
     def put(self, request: Request, tenant: str, workspace: str, key: str) -> Response:
-        found, given = find_workspace(request, tenant, workspace), body(request)
-        variable = Variable.parse({"key": key, **given} if isinstance(given, dict) else given)
-        if variable.key != key:
-            raise Invalid({"key": f"must be {key}, as in the address"})
-        updated = actions.set_variable(found, variable, acting_user=user_of(request))
-        return Response(next(item for item in updated.spec.variables if item.slot == variable.slot).as_given())
+        found, variable = find_workspace(request, tenant, workspace), requested_variable(request, key)
+        updated = actions.update_workspace(found, setting([variable]), acting_user=user_of(request))
+        return Response(stored(variable, updated.spec.variables))
 
     @route("deleteVariable", status=204)
     def delete(self, request: Request, tenant: str, workspace: str, key: str) -> Response:
-        actions.delete_variable(find_workspace(request, tenant, workspace), key, acting_user=user_of(request))
+        found = find_workspace(request, tenant, workspace)
+        actions.update_workspace(found, removing(key), acting_user=user_of(request))
         return Response(status=204)
+
+
+class WorkspaceImport(APIView):
+    @route("importVariables", takes={"text/plain": str}, gives=Imported, query=IMPORT_QUERY)
+    def post(self, request: Request, tenant: str, workspace: str) -> Response:
+        """The body is the file itself. Variables that it does not name stay."""
+        found = find_workspace(request, tenant, workspace)
+        variables = requested_import(request, found.spec.variables)
+        with undone_if(flag(request, "dryRun")):
+            actions.update_workspace(found, setting(variables), acting_user=user_of(request))
+        return Response(Imported(variables=preview(variables, found.spec.variables)).as_json())
 
 
 routes = [
     path("tenants/<str:tenant>/workspaces/", Workspaces.as_view()),
     path(WORKSPACE, OneWorkspace.as_view()),
     path(f"{WORKSPACE}variables/<str:key>/", OneVariable.as_view()),
+    path(f"{WORKSPACE}import-variables/", WorkspaceImport.as_view()),
 ]

@@ -1,5 +1,5 @@
 import uuid
-from typing import Any, Self
+from typing import Self
 
 from django.db import models
 
@@ -9,7 +9,7 @@ from terrace.core.fields import SealedJSONField
 from terrace.tenants.models import Tenant
 from terrace.tenants.specs import TenantSpec
 from terrace.variables.specs import Variable
-from terrace.variables.values import effective, with_secrets
+from terrace.variables.values import with_secrets
 from terrace.workspaces.specs import WorkspaceSpec
 
 
@@ -61,6 +61,10 @@ class Workspace(models.Model):
     state_doubt = models.TextField(blank=True, default="", db_default="")
     # What decides the addresses in the state, as of the last apply. runs/layout.py compares it.
     state_layout = models.JSONField(default=dict, db_default={})
+    # The version of the shipped engine that it was first applied with, while the spec names none.
+    kept_engine = models.CharField(max_length=64, blank=True, default="", db_default="")
+    # With a backend of its own: {backend, lineage, serial, resourceCount}, as the last run saw them.
+    external_state = models.JSONField(null=True)
     # Why the custom resource could not be written.
     projection_problem = models.TextField(blank=True, default="", db_default="")
 
@@ -98,9 +102,3 @@ class Workspace(models.Model):
         spec = self.spec
         namespace = spec.output_namespace or self.tenant.spec.default_output_namespace or self.namespace
         return namespace, spec.output_name or f"{self.name}-outputs"
-
-    def inputs(self, overrides: list[Variable] | None = None) -> dict[str, Any]:
-        """All of the spec that the engine sees, secrets included."""
-        spec = self.spec
-        source = {"git": spec.git.model_dump()} if spec.git else {"inline": spec.inline}
-        return {"source": source, "variables": effective(self.variables + (overrides or []))}

@@ -1,57 +1,28 @@
-import re
-from pathlib import PurePosixPath
-from typing import Self
-from urllib.parse import urlsplit
+from typing import Annotated, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from terrace.core.names import SECRET_KEY, NamespaceName, ObjectName, SecretKey
+from terrace.core.names import SECRET_KEY, NamespaceName, ObjectName, Rule, SecretKey
 from terrace.core.schema import STORED, Schema
+from terrace.variables.references import EnvFromSource
 from terrace.variables.specs import Variable
+from terrace.workspaces.sources import (
+    BackendSetting,
+    FilePath,
+    GitSource,
+    ModuleSource,
+    PlacedFile,
+    SshKey,
+    VariableFile,
+)
 
-SCP_ADDRESS = re.compile(r"[\w.][-\w.]*@(?P<host>\w[-\w.]*):(?!/{2})\S+")
-GIT_REF = re.compile(r"(?![-+/])(?!.*\.\.)[^\x00-\x20\x7f~^:?*\[\\]+")
-
-
-class GitSource(Schema):
-    url: str = Field(max_length=2000)
-    """An `https`, `http`, `ssh` or `git` address, or `user@host:path`. `terrace up` also takes `file://`."""
-    ref: str = Field("", max_length=255)
-    """A branch, tag or commit. Default: the repository's default branch."""
-    path: str = Field("", max_length=1000)
-    """The folder of the root module. Default: the repository's root."""
-
-    @field_validator("url")
-    @classmethod
-    def check_url(cls, url: str) -> str:
-        if SCP_ADDRESS.fullmatch(url):
-            return url
-        parts = urlsplit(url)
-        remote = parts.scheme in ("https", "http", "ssh", "git") and parts.hostname
-        if not (remote or url.startswith("file:///")) or not url.isprintable() or url != url.strip():
-            raise ValueError("must be an https://, http://, ssh://, git:// or user@host:path address")
-        if parts.password or (parts.username and parts.scheme != "ssh"):
-            raise ValueError("must not hold credentials, because every member of the tenant can read it")
-        return url
-
-    @field_validator("ref")
-    @classmethod
-    def check_ref(cls, ref: str) -> str:
-        if ref and not GIT_REF.fullmatch(ref):
-            raise ValueError("is not a valid name for a branch, tag or commit")
-        return ref
-
-    @field_validator("path")
-    @classmethod
-    def check_path(cls, path: str) -> str:
-        if path.startswith("/") or ".." in PurePosixPath(path).parts:
-            raise ValueError("must be relative to the repository's root, without '..'")
-        return path
-
-    @property
-    def host(self) -> str:
-        scp = SCP_ADDRESS.fullmatch(self.url)
-        return scp["host"] if scp else urlsplit(self.url).hostname or ""
+EngineVersion = Annotated[
+    str,
+    Rule(
+        r"[1-9][0-9]*\.[0-9]+(\.[0-9]+(-[a-z0-9.]+)?)?", 40, "characters of a version from 1.0 on, such as 1.5.7 or 1.5"
+    ),
+]
+EngineWorkspace = Annotated[str, Rule("[A-Za-z0-9_][-A-Za-z0-9_.]*", 200, "ASCII letters, digits, '-', '_' and '.'")]
 
 
 class OutputMapping(Schema):
@@ -91,6 +62,32 @@ class WorkspaceSpec(Schema):
     """The root module, as HCL text."""
     git: GitSource | None = None
     """The root module, in a git repository."""
+    module: ModuleSource | None = None
+    """A module, which Terrace wraps in a root module as `module "operator"`."""
+    git_ssh_key: SshKey | None = Field(None, alias="gitSSHKey")
+    """A key for git over SSH, offered to every host."""
+    files: list[PlacedFile] = Field([], max_length=200)
+    """Files to place under the source's root before init."""
+    terraform_version: EngineVersion | None = None
+    """Run this version of Terraform. `1.5` means its latest patch."""
+    tofu_version: EngineVersion | None = None
+    """Run this version of OpenTofu. With neither: the one that Terrace ships, kept from the first apply on."""
+    workspace: EngineWorkspace = "default"
+    """The value of `terraform.workspace`."""
+    backend: str = ""
+    """HCL for the inside of the `terraform` block. A backend in it replaces the code's."""
+    backend_config: list[BackendSetting] = Field([], max_length=100)
+    """Completes a partial backend."""
+    providers_config: str = ""
+    """Top-level HCL to add to the root module."""
+    variable_sets: list[ObjectName] = Field([], max_length=100)
+    """Names of the tenant's sets. A later one wins."""
+    tfvars_paths: list[FilePath] = Field([], max_length=100)
+    """Variable files below the source's root. A later one wins. A name that ends in `.json` means JSON."""
+    variables_from: list[EnvFromSource] = Field([], max_length=100)
+    """Each a `secretRef` or `configMapRef`, whose every key is a variable."""
+    variable_files: list[VariableFile] = Field([], max_length=100)
+    """Variable files from volumes or the pod, in order of key. They beat `variables`."""
     variables: list[Variable] = []
     """Input and environment variables. When a key is repeated, the later one wins."""
     outputs: list[OutputMapping] = []
@@ -105,6 +102,11 @@ class WorkspaceSpec(Schema):
     """Queue a run whenever the source or a variable changes."""
     runner: RunnerSettings = RunnerSettings()
     """How the runner behaves."""
+
+    @field_validator("workspace", mode="before")
+    @classmethod
+    def default_workspace(cls, name: object) -> object:
+        return "default" if name == "" else name
 
     @field_validator("inline")
     @classmethod
@@ -127,6 +129,8 @@ class WorkspaceSpec(Schema):
     def check_source(self, info: ValidationInfo) -> Self:
         if info.context is STORED:
             return self
-        if (self.inline is None) == (self.git is None):
-            raise ValueError("needs exactly one source: inline or git")
+        if [self.inline, self.git, self.module].count(None) != 2:
+            raise ValueError("needs exactly one source: inline, git or module")
+        if self.terraform_version and self.tofu_version:
+            raise ValueError("takes terraformVersion or tofuVersion, not both")
         return self

@@ -18,6 +18,17 @@ class Summary(Reply):
     """Resources to delete and create again."""
 
 
+class ExternalState(Reply):
+    backend: str
+    """The backend's type."""
+    lineage: str
+    """Of its state."""
+    serial: int
+    """Of its state."""
+    resource_count: int
+    """The resources in its state."""
+
+
 class WorkspaceStatus(Reply):
     run_status: str = ""
     """`Started`, `Running`, `WaitingForApproval`, `Completed` or `Failed`. Empty before the first run."""
@@ -35,6 +46,10 @@ class WorkspaceStatus(Reply):
     """When it ended."""
     summary: Summary | None = None
     """The counts of its plan."""
+    external_state: ExternalState | None = None
+    """With a backend of the workspace's own: its state, as the last run saw it."""
+    kept_tofu_version: str = ""
+    """While the spec names no version: the one that the workspace was first applied with, and keeps."""
     observed_generation: int
     """The generation of the spec that this status describes."""
     output_secret_name: str
@@ -59,6 +74,8 @@ def status_of(workspace: Workspace) -> WorkspaceStatus:
             **report,
             "runStatus": workspace.run_status,
             "runUrl": f"{settings.PUBLIC_URL}/runs/{report['currentRunId']}/" if report else "",
+            **({"externalState": workspace.external_state} if workspace.external_state else {}),
+            "keptTofuVersion": workspace.kept_engine,
             "observedGeneration": workspace.generation,
             "outputSecretName": name,
             "outputSecretNamespace": namespace,

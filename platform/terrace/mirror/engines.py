@@ -1,0 +1,139 @@
+"""Versions of Terraform and OpenTofu, from the official releases, a mirror of them, or conda-forge."""
+
+import asyncio
+import re
+import shutil
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+
+from terrace.mirror import store
+from terrace.mirror.upstream import Corrupt, Unavailable, download, first_of, read_json, read_text
+
+LIST_SECONDS = 3600
+CONDA_PLATFORMS = {
+    "linux_amd64": "linux-64",
+    "linux_arm64": "linux-aarch64",
+    "darwin_amd64": "osx-64",
+    "darwin_arm64": "osx-arm64",
+}
+
+
+@dataclass(frozen=True)
+class Engine:
+    title: str
+    command: str
+    conda_package: str
+    releases: str
+    index: str
+    # What precedes the version in the name of a release's folder.
+    tag_prefix: str
+
+
+ENGINES = {
+    "terraform": Engine(
+        "Terraform",
+        "terraform",
+        "terraform",
+        "https://releases.hashicorp.com/terraform",
+        "https://releases.hashicorp.com/terraform/index.json",
+        "",
+    ),
+    "tofu": Engine(
+        "OpenTofu",
+        "tofu",
+        "opentofu",
+        "https://github.com/opentofu/opentofu/releases/download",
+        "https://get.opentofu.org/tofu/api.json",
+        "v",
+    ),
+}
+
+
+def resolve(name: str, version: str, platform: str) -> str:
+    """`1.5` becomes the latest 1.5.x of the first source that has one."""
+    if version.count(".") > 1:
+        return version
+    engine = ENGINES[name]
+
+    def matching(source: str) -> list[str]:
+        found = [
+            item for item in _versions(engine, source, platform) if re.fullmatch(rf"{re.escape(version)}\.\d+", item)
+        ]
+        if not found:
+            raise Unavailable("it has no such version")
+        return found
+
+    sources = settings.ENGINE_SOURCES[name]
+    versions = store.listing(
+        f"{name} {version} {platform} {sources}",
+        LIST_SECONDS,
+        lambda: first_of(sources, matching, f"{engine.title} {version}"),
+    )
+    return max(versions, key=lambda item: int(item.rpartition(".")[2]))
+
+
+def program(name: str, version: str, platform: str) -> store.Package:
+    engine = ENGINES[name]
+
+    def fetch(target: Path) -> None:
+        def attempt(source: str) -> None:
+            (_from_conda if source.startswith("conda") else _from_release)(engine, source, version, platform, target)
+
+        first_of(settings.ENGINE_SOURCES[name], attempt, f"{engine.title} {version} for {platform}")
+
+    return store.package(f"engines/{name}/{version}_{platform}", fetch)
+
+
+def _versions(engine: Engine, source: str, platform: str) -> list[str]:
+    if source.startswith("conda"):
+        return [str(record.version) for record in _conda_records(engine, source, platform)]
+    if source.startswith("/"):
+        return [folder.name.removeprefix(engine.tag_prefix) for folder in Path(source).glob("*")]
+    listed = read_json(engine.index if source == "official" else f"{source.rstrip('/')}/index.json")["versions"]
+    return [item["id"] if isinstance(item, dict) else item for item in listed]
+
+
+def _from_release(engine: Engine, source: str, version: str, platform: str, target: Path) -> None:
+    folder = f"{engine.releases if source == 'official' else source.rstrip('/')}/{engine.tag_prefix}{version}"
+    archive = target.with_name(f"{engine.command}_{version}_{platform}.zip")
+    lines = map(str.split, read_text(f"{folder}/{engine.command}_{version}_SHA256SUMS").splitlines())
+    sha256 = next((line[0] for line in lines if line and line[-1].lstrip("*") == archive.name), None)
+    if sha256 is None:
+        raise Unavailable(f"its checksums do not list {archive.name}")
+    download(f"{folder}/{archive.name}", archive, sha256)
+    try:
+        with zipfile.ZipFile(archive) as files, files.open(engine.command) as packed, target.open("wb") as file:
+            shutil.copyfileobj(packed, file)
+    except (zipfile.BadZipFile, KeyError):
+        raise Corrupt(f"it is no zip file with {engine.command} in it") from None
+
+
+def _from_conda(engine: Engine, source: str, version: str, platform: str, target: Path) -> None:
+    from rattler.package_streaming import extract
+
+    records = _conda_records(engine, source, platform)
+    builds = [record for record in records if str(record.version) == version and record.sha256]
+    if not builds:
+        raise Unavailable("it has no such version")
+    record = max(builds, key=lambda build: build.build_number)
+    download(record.url, archive := target.with_name(record.file_name), record.sha256.hex())
+    extract(archive, target.with_name("unpacked"))
+    target.with_name("unpacked").joinpath("bin", engine.command).rename(target)
+
+
+def _conda_records(engine: Engine, source: str, platform: str) -> list[Any]:
+    import rattler
+
+    if platform not in CONDA_PLATFORMS:
+        raise Unavailable(f"it has no builds for {platform}")
+    gateway, channel = rattler.Gateway(cache_dir=settings.MIRROR_DIR / "conda"), source.removeprefix("conda=")
+    subdirs: list[Any] = [CONDA_PLATFORMS[platform]]
+    try:
+        query = asyncio.wait_for(gateway.query([channel], subdirs, [engine.conda_package], recursive=False), 90)
+        return [record for records in asyncio.run(query) for record in records]
+    except Exception as error:  # rattler's errors share no base class, and may quote a channel's token
+        raise Unavailable(f"its index could not be read: {type(error).__name__}") from None

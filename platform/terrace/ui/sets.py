@@ -1,0 +1,112 @@
+"""The pages of variable sets."""
+
+import hashlib
+from collections.abc import Callable
+from typing import Any
+
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import reverse
+
+from terrace.accounts.models import User
+from terrace.core.errors import Conflict, Refusal
+from terrace.tenants.models import Role, Tenant
+from terrace.ui.pages import form_page, go_to, page, query
+from terrace.ui.variable_rows import given, rows_from_post, rows_of, variables_from_rows, without_secrets
+from terrace.ui.workspace_form import explained
+from terrace.variables.models import VariableSet
+from terrace.workspaces import set_actions
+from terrace.workspaces.set_actions import SetChange
+from terrace.workspaces.set_api import NewVariableSet
+
+SETS_PER_PAGE = 50
+
+
+@page()
+def listing(request: HttpRequest, user: User) -> HttpResponse:
+    sets = VariableSet.objects.visible_to(user).defer("secrets").order_by("tenant__name", "name")
+    context = {
+        "sets": Paginator(sets, SETS_PER_PAGE).get_page(query(request, "page")),
+        "can_create": Tenant.objects.visible_to(user, Role.EDITOR).exists(),
+    }
+    return render(request, "sets.html", context)
+
+
+@page("GET", "POST")
+def new_set(request: HttpRequest, user: User) -> HttpResponse:
+    def save(dry_run: bool) -> SetChange:
+        new = NewVariableSet.parse({"name": request.POST.get("name", "").strip(), "spec": _spec(request, {})})
+        tenant = Tenant.objects.find(user, request.POST.get("tenant", "").replace("\x00", ""))
+        return set_actions.create_set(tenant, new.name, new.spec, acting_user=user, dry_run=dry_run)
+
+    return _form(
+        request, save, {"tenants": Tenant.objects.visible_to(user, Role.EDITOR).order_by("name"), "can_edit": True}
+    )
+
+
+@page("GET", "POST")
+def edit_set(request: HttpRequest, user: User, tenant: str, name: str) -> HttpResponse:
+    found = VariableSet.objects.find(user, tenant, name)
+
+    def edit(current: dict[str, Any]) -> object:
+        if request.POST.get("generation") != str(found.generation) or current != found.document:
+            raise Conflict("Someone changed this set after you opened the form. Open it again in a new tab.")
+        return _spec(request, current)
+
+    context = {
+        "set": found,
+        "spec": found.document,
+        "rows": rows_of(found.spec.variables),
+        "users": set_actions.users_of(found),
+        "can_edit": found.tenant.allows(user, Role.ADMIN if found.spec.enforced else Role.EDITOR),
+    }
+    return _form(
+        request, lambda dry_run: set_actions.update_set(found, edit, acting_user=user, dry_run=dry_run), context
+    )
+
+
+@page("POST")
+def delete(request: HttpRequest, user: User, tenant: str, name: str) -> HttpResponse:
+    found = VariableSet.objects.find(user, tenant, name)
+    if request.POST.get("name", "").strip() != name:
+        messages.error(request, f"To delete the set, type its name: {name}")
+        return redirect("set", tenant, name)
+    set_actions.delete_set(found, acting_user=user)
+    return redirect("sets")
+
+
+def fingerprint(*shown: object) -> str:
+    """The confirming button carries this, so that it confirms only what its reader saw."""
+    return hashlib.sha256(repr(shown).encode(errors="replace")).hexdigest()
+
+
+def saved(request: HttpRequest, change: SetChange) -> HttpResponse:
+    count = len(change.affected)
+    messages.success(request, f"Saved. The inputs of {count} workspace{'s' * (count != 1)} changed.")
+    return go_to(request, reverse("set", args=[change.variable_set.tenant.name, change.variable_set.name]))
+
+
+def _form(request: HttpRequest, save: Callable[[bool], SetChange], context: dict[str, Any]) -> HttpResponse:
+    if request.method == "POST":
+        context |= {"spec": _spec(request, {}), "rows": without_secrets(rows_from_post(request.POST))}
+        try:
+            affected = save(True).affected
+            if not affected or request.POST.get("confirm") == fingerprint(affected):
+                return saved(request, save(False))
+            context |= {"affected": affected, "confirm": fingerprint(affected)}
+        except Refusal as refusal:
+            context["errors"] = explained(refusal)
+    return form_page(request, "set_form.html", context, fragment="parts/review.html")
+
+
+def _spec(request: HttpRequest, current: dict[str, Any]) -> dict[str, Any]:
+    return given(
+        {
+            "description": request.POST.get("description", "").strip(),
+            "variables": variables_from_rows(rows_from_post(request.POST), current),
+            "allWorkspaces": "all_workspaces" in request.POST,
+            "enforced": "enforced" in request.POST,
+        }
+    )

@@ -1,0 +1,162 @@
+"""Everything that the engine sees of a workspace, as one JSON document. When it changes, plans are stale."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from enum import IntEnum
+from typing import Any
+
+from terrace.variables.models import VariableSet
+from terrace.variables.references import EnvFromSource, EnvVarSource, KeySource, VolumeSource
+from terrace.variables.specs import Variable
+from terrace.workspaces.models import Workspace
+from terrace.workspaces.sources import PlacedFile, VariableFile
+from terrace.workspaces.specs import WorkspaceSpec
+
+Document = dict[str, Any]
+
+
+class Level(IntEnum):
+    """The order of precedence. Levels 1 to 3 are in the code and the environment, where only the runner sees them."""
+
+    TENANT_SET = 4
+    ATTACHED_SET = 5
+    TFVARS_PATH = 6
+    VARIABLES_FROM = 7
+    WORKSPACE = 8
+    VARIABLE_FILE = 9
+    RUN = 10
+    ENFORCED_SET = 11
+
+
+def level_of(variable_set: Document, *, attached: bool) -> Level | None:
+    """None if the set does not apply."""
+    if not (attached or variable_set.get("allWorkspaces")):
+        return None
+    return Level.ENFORCED_SET if variable_set.get("enforced") else Level.ATTACHED_SET if attached else Level.TENANT_SET
+
+
+def sets_of(workspace: Workspace) -> list[tuple[Level, VariableSet]]:
+    """Weakest first."""
+    order = {name: index for index, name in enumerate(workspace.document.get("variableSets", []))}
+    sets = workspace.tenant.variable_sets.defer("secrets")
+    found = [(level, item) for item in sets if (level := level_of(item.document, attached=item.name in order))]
+    return sorted(
+        found, key=lambda pair: (pair[0], order[pair[1].name] if pair[0] == Level.ATTACHED_SET else 0, pair[1].name)
+    )
+
+
+def inputs_of(workspace: Workspace, overrides: list[Variable] | None = None) -> Document:
+    spec, references = workspace.spec, References()
+    layers = sorted([*_layers(workspace), (Level.RUN, "run", overrides or [])], key=lambda layer: layer[0])
+    ordered_files = sorted(spec.variable_files, key=lambda file: file.key or file.path or "")
+    return {
+        "source": spec.model_dump(include={"inline", "git", "module"}, exclude_none=True),
+        "engine": _engine(spec),
+        "workspace": spec.workspace,
+        "backend": spec.backend,
+        "backendConfig": [
+            {"key": item.key, **(references.env(item.value_from) if item.value_from else {"value": item.value})}
+            for item in spec.backend_config
+        ],
+        "providersConfig": spec.providers_config,
+        "files": [_file(file, references) for file in spec.files],
+        "sshKey": references.volume(spec.git_ssh_key.value_from) if spec.git_ssh_key else None,
+        "variables": [
+            {"level": level.value, "source": source, **entry}
+            for level, source, variables in layers
+            for entry in entries(variables, references)
+        ],
+        "tfvarsPaths": spec.tfvars_paths,
+        "variablesFrom": [references.whole(item) for item in spec.variables_from],
+        "variableFiles": [_variable_file(file, references) for file in ordered_files],
+        "references": references.by_id,
+    }
+
+
+def credentials_of(workspace: Workspace) -> dict[str, str]:
+    """The current values, by source and key."""
+    return {
+        f"{source} {variable.key}": variable.value
+        for _, source, variables in _layers(workspace)
+        for variable in variables
+        if variable.credential and variable.value is not None
+    }
+
+
+def secrets_in(inputs: Document) -> list[str]:
+    return [item["value"] for item in inputs["variables"] if item["sensitive"] and item.get("value")]
+
+
+def entries(variables: list[Variable], references: "References") -> list[Document]:
+    """The last of each slot that has a value, in a stable order, without what only people read."""
+    found = {}
+    for variable in variables:
+        entry = variable.model_dump(
+            by_alias=True, include={"key", "environment_variable", "sensitive", "hcl", "credential"}
+        )
+        if variable.value_from:
+            reference = references.env(variable.value_from)
+            found[variable.slot] = entry | reference | {"sensitive": variable.sensitive or reference["sensitive"]}
+        elif variable.value_from_file:
+            found[variable.slot] = entry | {"file": variable.value_from_file, "sensitive": True}
+        elif variable.value is not None:
+            found[variable.slot] = entry if variable.credential else entry | {"value": variable.value}
+    return [found[slot] for slot in sorted(found)]
+
+
+class References:
+    """Collects what the pod must resolve. The runner finds each by its id."""
+
+    def __init__(self) -> None:
+        self.by_id: dict[str, Document] = {}
+
+    def env(self, source: EnvVarSource) -> Document:
+        return self._add({"env": source.as_given()}, sensitive=source.secret_key_ref is not None)
+
+    def volume(self, source: VolumeSource) -> Document:
+        return self._add({"volume": source.as_given()}, sensitive=source.is_secret)
+
+    def whole(self, source: EnvFromSource) -> Document:
+        ((field, target),) = source.as_given().items()
+        kind = field.removesuffix("Ref")
+        return {**self._projected(kind, target), "source": f"{kind}:{target['name']}"}
+
+    def key(self, source: KeySource) -> Document:
+        """As a file named `content`: an environment variable could hold neither bytes nor 128 KiB."""
+        ((field, target),) = source.as_given().items()
+        items = [{"key": target.pop("key"), "path": "content"}]
+        return self._projected(field.removesuffix("KeyRef"), {**target, "items": items})
+
+    def _projected(self, kind: str, target: Document) -> Document:
+        return self._add({"volume": {"projected": {"sources": [{kind: target}]}}}, sensitive=kind == "secret")
+
+    def _add(self, definition: Document, *, sensitive: bool) -> Document:
+        name = hashlib.sha256(json.dumps(definition, sort_keys=True).encode()).hexdigest()[:16]
+        self.by_id[name] = definition
+        return {"reference": name, "sensitive": sensitive}
+
+
+def _layers(workspace: Workspace) -> Iterator[tuple[Level, str, list[Variable]]]:
+    for level, item in sets_of(workspace):
+        yield level, f"set:{item.name}", item.variables
+    yield Level.WORKSPACE, "workspace", workspace.variables
+
+
+def _engine(spec: WorkspaceSpec) -> Document:
+    if spec.terraform_version:
+        return {"name": "terraform", "version": spec.terraform_version}
+    return {"name": "tofu", "version": spec.tofu_version or ""}
+
+
+def _file(file: PlacedFile, references: References) -> Document:
+    given = file.model_dump(exclude={"value_from"}, exclude_none=True)
+    return given | references.key(file.value_from) if file.value_from else given
+
+
+def _variable_file(file: VariableFile, references: References) -> Document:
+    return (
+        {"key": file.key, **references.volume(file.value_from)}
+        if file.value_from
+        else {"file": file.path, "sensitive": True}
+    )

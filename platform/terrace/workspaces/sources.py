@@ -1,0 +1,121 @@
+"""The parts of a workspace's spec that say where its code and files come from."""
+
+import re
+from pathlib import PurePosixPath
+from typing import Annotated, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, field_validator, model_validator
+
+from terrace.core.names import SecretKey, VariableKey
+from terrace.core.schema import Schema
+from terrace.variables.references import EnvVarSource, KeySource, VolumeSource
+from terrace.variables.specs import PodPath
+
+SCP_ADDRESS = re.compile(r"[\w.][-\w.]*@(?P<host>\w[-\w.]*):(?!/{2})\S+")
+GIT_REF = re.compile(r"(?![-+/])(?!.*\.\.)[^\x00-\x20\x7f~^:?*\[\\]+")
+
+
+def _inside(path: str) -> str:
+    if path.startswith("/") or ".." in PurePosixPath(path).parts:
+        raise ValueError(f"{path} must be relative to the source's root, without '..'")
+    return path
+
+
+RelativePath = Annotated[str, Field(max_length=1000), AfterValidator(_inside)]
+FilePath = Annotated[str, Field(min_length=1, max_length=1000), AfterValidator(_inside)]
+
+
+class GitSource(Schema):
+    url: str = Field(max_length=2000)
+    """An `https`, `http`, `ssh` or `git` address, or `user@host:path`. `terrace up` also takes `file://`."""
+    ref: str = Field("", max_length=255)
+    """A branch, tag or commit. Default: the repository's default branch."""
+    path: RelativePath = ""
+    """The folder of the root module. Default: the repository's root."""
+
+    @field_validator("url")
+    @classmethod
+    def check_url(cls, url: str) -> str:
+        if SCP_ADDRESS.fullmatch(url):
+            return url
+        parts = urlsplit(url)
+        remote = parts.scheme in ("https", "http", "ssh", "git") and parts.hostname
+        if not (remote or url.startswith("file:///")) or not url.isprintable() or url != url.strip():
+            raise ValueError("must be an https://, http://, ssh://, git:// or user@host:path address")
+        if parts.password or (parts.username and parts.scheme != "ssh"):
+            raise ValueError("must not hold credentials, because every member of the tenant can read it")
+        return url
+
+    @field_validator("ref")
+    @classmethod
+    def check_ref(cls, ref: str) -> str:
+        if ref and not GIT_REF.fullmatch(ref):
+            raise ValueError("is not a valid name for a branch, tag or commit")
+        return ref
+
+    @property
+    def host(self) -> str:
+        scp = SCP_ADDRESS.fullmatch(self.url)
+        return scp["host"] if scp else urlsplit(self.url).hostname or ""
+
+
+class ModuleSource(Schema):
+    source: str = Field(min_length=1, max_length=2000)
+    """Any module source: a registry address, a git address or an archive."""
+    version: str = Field("", max_length=200)
+    """A version constraint, for a module from a registry."""
+
+
+class SshKey(Schema):
+    value_from: VolumeSource
+    """A volume with `id_rsa` or another private key, and optionally `known_hosts`."""
+
+
+class BackendSetting(Schema):
+    key: VariableKey
+    """An argument of the backend."""
+    value: str | None = None
+    """A literal string, which every member of the tenant can read."""
+    value_from: EnvVarSource | None = None
+    """Instead of `value`: an EnvVarSource."""
+
+    @model_validator(mode="after")
+    def check_one(self) -> Self:
+        if (self.value and self.value_from) or (self.value is None and not self.value_from):
+            raise ValueError("needs either value or valueFrom")
+        return self
+
+
+class PlacedFile(Schema):
+    path: FilePath
+    """Where it goes, below the source's root. It replaces a file that is there."""
+    content: str | None = None
+    """Its text."""
+    value_from: KeySource | None = None
+    """Instead: a `secretKeyRef` or `configMapKeyRef`."""
+    url: str | None = Field(None, max_length=2000, pattern=r"^https?://[^\s/@]+(/\S*)?$")
+    """Instead: an address, without credentials, that the runner downloads."""
+    sha256: str | None = Field(None, pattern="^[0-9a-fA-F]{64}$")
+    """The run stops if the file has another checksum."""
+
+    @model_validator(mode="after")
+    def check_one(self) -> Self:
+        if [self.content, self.value_from, self.url].count(None) != 2:
+            raise ValueError("needs exactly one of content, valueFrom and url")
+        return self
+
+
+class VariableFile(Schema):
+    key: SecretKey | None = None
+    """Names the volume, and decides its order."""
+    value_from: VolumeSource | None = None
+    """A volume. Its files that end in `.tfvars`, `.tf` or `.json` are read, in order of name."""
+    path: PodPath | None = None
+    """Instead of `valueFrom`: a file in the pod, such as one that a Vault agent wrote."""
+
+    @model_validator(mode="after")
+    def check_one(self) -> Self:
+        if (self.value_from is None) == (self.path is None) or not (self.key or self.path):
+            raise ValueError("needs either key and valueFrom, or path")
+        return self

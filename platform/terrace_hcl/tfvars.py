@@ -1,0 +1,79 @@
+"""Variable definition files, in HCL or JSON."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from terrace_hcl.text import Number, Unreadable, decode, to_hcl
+
+
+@dataclass(frozen=True)
+class Assignment:
+    key: str
+    # The string itself, or with `hcl` the expression's text.
+    value: str
+    hcl: bool
+    line: int
+
+
+def read_tfvars(data: bytes, *, is_json: bool) -> list[Assignment]:
+    text = decode(data)
+    assignments = _from_json(text) if is_json else _from_hcl(text)
+    first_lines: dict[str, int] = {}
+    for item in assignments:
+        if item.key in first_lines:
+            raise Unreadable(item.line, f"{item.key} is already set on line {first_lines[item.key]}")
+        if any("\ud800" <= char <= "\udfff" for char in item.key + item.value):
+            raise Unreadable(item.line, "an escape stands for half a character")
+        first_lines[item.key] = item.line
+    return assignments
+
+
+def from_json_value(key: str, value: Any, line: int = 1) -> Assignment:
+    return Assignment(key, value if isinstance(value, str) else to_hcl(value), not isinstance(value, str), line)
+
+
+def _from_hcl(text: str) -> list[Assignment]:
+    from terrace_hcl.syntax import first_fault, line_of, parse
+
+    body = parse(text)
+    if line := first_fault(body):
+        raise Unreadable(line, 'this is not valid HCL; each setting is name = "value"')
+    for part in (
+        part for top in body.node.children for part in [top, *top.children] if part.type in ("block", "object")
+    ):
+        raise Unreadable(line_of(part), "a variables file holds only name = value, and no blocks or JSON")
+    assignments, last_line = [], 0
+    for item in body.attributes:
+        if item.line <= last_line:
+            raise Unreadable(item.line, "each setting needs a line of its own")
+        if not item.is_constant:
+            raise Unreadable(item.line, f"the value of {item.name} must be a constant; text needs double quotes")
+        try:
+            string, last_line = item.string, item.expression.end_point[0] + 1
+        except (ValueError, OverflowError):
+            raise Unreadable(item.line, "an escape stands for no character") from None
+        assignments.append(Assignment(item.name, item.text if string is None else string, string is None, item.line))
+    return assignments
+
+
+def _from_json(text: str) -> list[Assignment]:
+    objects: list[list[tuple[str, Any]]] = []
+
+    def keep_pairs(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        objects.append(pairs)
+        return dict(pairs)
+
+    try:
+        if not isinstance(json.loads(text, parse_float=Number, object_pairs_hook=keep_pairs), dict):
+            raise ValueError("it must be one object")
+        assignments, offset = [], 0
+        # The outermost object is the last to be completed. "//" is the engine's comment.
+        for key, value in objects[-1]:
+            offset = max(text.find(json.dumps(key, ensure_ascii=False), offset + 1), offset)
+            assignments.append(from_json_value(key, value, text.count("\n", 0, offset) + 1))
+    except json.JSONDecodeError as error:
+        raise Unreadable(error.lineno, f"this is not valid JSON: {error.msg}") from None
+    except (ValueError, RecursionError) as error:
+        raise Unreadable(1, f"this JSON cannot be used: {error}") from None
+    return [item for item in assignments if item.key != "//"]

@@ -1,0 +1,97 @@
+"""Every value that any level offers for a variable."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from terrace_hcl.text import Unreadable, decode
+from terrace_hcl.tfvars import read_tfvars
+from terrace_runner import references
+from terrace_runner.errors import Failed
+from terrace_runner.files import inside
+from terrace_runner.work import Folders, Work
+
+# The server numbers its own levels: sets, the workspace and the run.
+DEFAULT, ENVIRONMENT, AUTO_FILE, TFVARS_PATH, VARIABLES_FROM, VARIABLE_FILE = 1, 2, 3, 6, 7, 9
+
+
+@dataclass(frozen=True)
+class Candidate:
+    key: str
+    value: str
+    level: int
+    source: str
+    # None leaves it to the variable's declared type.
+    hcl: bool | None = False
+    sensitive: bool = False
+    credential: bool = False
+
+
+def given(work: Work, *, environment: bool) -> Iterator[Candidate]:
+    for entry in (entry for entry in work.variables if entry["environmentVariable"] == environment):
+        stored = work.credentials.get(f"{entry['source']} {entry['key']}") if entry["credential"] else None
+        if (value := references.value_of(entry) if stored is None else stored) is not None:
+            flags = (entry["hcl"], entry["sensitive"], entry["credential"])
+            yield Candidate(entry["key"], value, entry["level"], entry["source"], *flags)
+
+
+def for_inputs(work: Work, folders: Folders, environment: list[Candidate]) -> list[Candidate]:
+    """Weakest first."""
+    found = [
+        Candidate(item.key.removeprefix("TF_VAR_"), item.value, ENVIRONMENT, "environment", None, item.sensitive)
+        for item in environment
+        if item.key.startswith("TF_VAR_")
+    ]
+    found += _in_source(work, folders)
+    for entry in work.variables_from:
+        for key, file in references.files_of(entry).items():
+            value = references.as_text(references.read(file), f"The key {key} of {entry['source']}")
+            found.append(Candidate(key, value, VARIABLES_FROM, entry["source"], None, entry["sensitive"]))
+    for entry in work.variable_files:
+        for name, file in _variable_files(entry).items():
+            found += _in_file(file, name, VARIABLE_FILE, "variableFile", sensitive=entry["sensitive"])
+    return sorted([*found, *given(work, environment=False)], key=lambda candidate: candidate.level)
+
+
+def _in_source(work: Work, folders: Folders) -> Iterator[Candidate]:
+    package = folders.package.resolve()
+    from_secrets = {(package / file["path"]).resolve() for file in work.files if file.get("sensitive")}
+    for file in [] if "module" in work.source else _auto_files(folders.main.resolve()):
+        yield from _in_file(file, file.name, AUTO_FILE, "auto", sensitive=file.resolve() in from_secrets)
+        # The engine reads these itself, and only in UTF-8.
+        if (clean := decode(file.read_bytes()).encode()) != file.read_bytes():
+            file.unlink()
+            file.write_bytes(clean)
+    for path in work.tfvars_paths:
+        file = inside(package, path, "The tfvars path")
+        if not file.is_file():
+            raise Failed(f"The tfvars path {path} is no file in the source.")
+        yield from _in_file(file, path, TFVARS_PATH, "tfvars", sensitive=file in from_secrets)
+
+
+def _auto_files(module: Path) -> list[Path]:
+    automatic = sorted(file for file in module.iterdir() if file.name.endswith((".auto.tfvars", ".auto.tfvars.json")))
+    return [
+        file for file in (module / "terraform.tfvars", module / "terraform.tfvars.json", *automatic) if file.is_file()
+    ]
+
+
+def _variable_files(entry: dict[str, Any]) -> dict[str, Path]:
+    if "file" in entry:
+        return {entry["file"]: Path(entry["file"])}
+    files = references.files_of(entry)
+    usable = {
+        f"{entry['key']}/{name}": file for name, file in files.items() if name.endswith((".tfvars", ".tf", ".json"))
+    }
+    if files and not usable:
+        raise Failed(f"The variable files of {entry['key']} have no name that ends in .tfvars, .tf or .json.")
+    return usable
+
+
+def _in_file(file: Path, name: str, level: int, kind: str, *, sensitive: bool) -> list[Candidate]:
+    try:
+        assignments = read_tfvars(references.read(file), is_json=name.lower().endswith(".json"))
+    except Unreadable as error:
+        raise Failed(f"The variable file {name} cannot be read, at {error}.") from None
+    return [Candidate(item.key, item.value, level, f"{kind}:{name}", item.hcl, sensitive) for item in assignments]

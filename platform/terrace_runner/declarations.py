@@ -1,0 +1,91 @@
+"""The variables and outputs that a module declares."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from terrace_hcl.syntax import parse
+from terrace_hcl.text import load_exact
+from terrace_hcl.tfvars import Assignment, from_json_value
+
+SUFFIXES = {"terraform": (".tf", ".tf.json"), "tofu": (".tf", ".tf.json", ".tofu", ".tofu.json")}
+
+
+@dataclass
+class Declaration:
+    arguments: dict[str, Assignment] = field(default_factory=dict)
+
+    def flag(self, name: str) -> bool:
+        return name in self.arguments and self.arguments[name].value == "true"
+
+    @property
+    def type(self) -> str:
+        return self.arguments["type"].value if "type" in self.arguments else ""
+
+    @property
+    def takes_hcl(self) -> bool:
+        """Whether the engine parses a TF_VAR_ value for it, instead of taking it as it is."""
+        return self.type not in ("", "string", "number", "bool")
+
+
+@dataclass
+class Declarations:
+    variables: dict[str, Declaration] = field(default_factory=dict)
+    outputs: dict[str, Declaration] = field(default_factory=dict)
+    # False if a file could not be read whole. The engine will then say what is wrong with it.
+    complete: bool = True
+
+
+def configuration_files(module: Path, engine: str) -> list[Path]:
+    """In the engine's order: override files last, and a .tofu file instead of its .tf twin."""
+    files = {file.name: file for file in module.iterdir() if file.name.endswith(SUFFIXES[engine]) and file.is_file()}
+    hidden = {".tf".join(name.rsplit(".tofu", 1)) for name in files if name.endswith((".tofu", ".tofu.json"))}
+    names = [name for name in files if name not in hidden and not name.startswith(".")]
+    return [files[name] for name in sorted(names, key=lambda name: (_is_override(name), name))]
+
+
+def read_declarations(module: Path, engine: str) -> Declarations:
+    found = Declarations()
+    for file in configuration_files(module, engine):
+        text = file.read_text(encoding="utf-8-sig", errors="replace")
+        for kind, name, arguments in (_in_json if file.suffix == ".json" else _in_hcl)(text, found):
+            declared = found.variables if kind == "variable" else found.outputs
+            declared.setdefault(name, Declaration()).arguments |= {item.key: item for item in arguments}
+    return found
+
+
+def _is_override(name: str) -> bool:
+    stem = name.removesuffix(".json").rpartition(".")[0]
+    return stem == "override" or stem.endswith("_override")
+
+
+def _in_hcl(text: str, found: Declarations) -> Iterator[tuple[str, str, list[Assignment]]]:
+    body = parse(text)
+    found.complete &= not body.node.has_error
+    for kind in ("variable", "output"):
+        for labels, block in body.blocks(kind):
+            arguments = [
+                Assignment(item.name, item.text if item.string is None else item.string, item.string is None, item.line)
+                for item in block.attributes
+            ]
+            yield from ((kind, name, arguments) for name in labels[:1])
+
+
+def _in_json(text: str, found: Declarations) -> Iterator[tuple[str, str, list[Assignment]]]:
+    try:
+        document = load_exact(text)
+    except ValueError:
+        found.complete = False
+        return
+    for kind, blocks in _pairs(document):
+        if kind in ("variable", "output"):
+            for name, block in _pairs(blocks):
+                yield kind, name, [from_json_value(key, value) for key, value in _pairs(block)]
+
+
+def _pairs(value: Any) -> Iterator[tuple[str, Any]]:
+    """In HCL's JSON form, each level is an object or a list of objects."""
+    for part in value if isinstance(value, list) else [value]:
+        if isinstance(part, dict):
+            yield from ((key, item) for key, item in part.items() if key != "//")

@@ -1,0 +1,65 @@
+"""Fetches a repository at one commit, with its submodules."""
+
+import re
+import tempfile
+
+from terrace_runner.commands import Commands, Result
+from terrace_runner.errors import Failed
+from terrace_runner.work import Folders
+
+COMMIT = re.compile("[0-9a-f]{7,64}")
+ADVICE = {
+    "Host key verification failed": "Give the host's key in a credential's knownHosts, or in gitSSHKey.",
+    "could not read Username": "The tenant has no token for that host.",
+    "Authentication failed": "The host refused the tenant's token.",
+    "Permission denied (publickey": "The host accepted no SSH key of the tenant or the workspace.",
+}
+
+
+def clone(url: str, ref: str, folders: Folders, commands: Commands, environment: dict[str, str]) -> str:
+    """Returns the commit."""
+
+    def git(*arguments: str) -> tuple[Result, str]:
+        with tempfile.TemporaryFile(dir=folders.root) as printed:
+            result = commands.run(["git", *arguments], folders.source, environment, stdout=printed)
+            printed.seek(0)
+            return result, printed.read().decode(errors="replace").strip()
+
+    git("init", "--quiet", "--template=")
+    # A submodule's relative address starts from here.
+    git("remote", "add", "--", "origin", url)
+    revision = "FETCH_HEAD"
+    fetched, _ = git("fetch", "--quiet", "--depth=1", "--", url, ref or "HEAD")
+    if fetched.code and "shallow" in fetched.output:
+        fetched, _ = git("fetch", "--quiet", "--", url, ref or "HEAD")
+    if fetched.code and COMMIT.fullmatch(ref):
+        # A server gives out neither a short id nor, always, a commit that no branch points at.
+        commands.log.write("Looking for that commit in the whole history.\n")
+        fetched, _ = git("fetch", "--quiet", "--tags", "--", url, "+refs/heads/*:refs/remotes/origin/*")
+        revision = ref
+    if fetched.code and "couldn't find remote ref" not in fetched.output:
+        raise Failed(f"The repository {url} could not be fetched: {_complaint(fetched)}")
+    _, commit = git("rev-parse", "--quiet", "--verify", f"{revision}^{{commit}}")
+    if fetched.code or not commit:
+        wanted = f"branch, tag or commit {ref}" if ref else "default branch"
+        raise Failed(f"The repository {url} has no {wanted}.")
+    checked_out, _ = git("checkout", "--quiet", "--detach", commit)
+    if checked_out.code:
+        raise Failed(f"The commit {commit} could not be checked out: {_complaint(checked_out)}")
+    if (folders.source / ".gitmodules").exists():
+        update = ["submodule", "--quiet", "update", "--init", "--recursive"]
+        if (updated := git(*update)[0]).code:
+            raise Failed(f"A submodule could not be fetched: {_complaint(updated)}")
+    return commit
+
+
+def advice(output: str) -> str:
+    """What to do about git's complaint, whether the runner or the engine ran it."""
+    text = " ".join(output.split())
+    return next((remedy for sign, remedy in ADVICE.items() if sign in text), "")
+
+
+def _complaint(result: Result) -> str:
+    lines = (line.strip("@ \r") for line in result.output.splitlines() if not line.startswith("Warning:"))
+    first = next(filter(None, lines), f"git exited with {result.code}").removeprefix("fatal: ")
+    return f"{first} {advice(result.output)}".strip()

@@ -1,0 +1,104 @@
+"""The root module around a `module` source. Its name, `operator`, is part of every address in the state."""
+
+import re
+import subprocess
+from collections.abc import Iterable
+
+from terrace_hcl.text import quoted
+from terrace_runner.declarations import Declarations, read_declarations
+from terrace_runner.engine import Engine
+from terrace_runner.errors import Failed
+from terrace_runner.files import place_files, write_new
+from terrace_runner.log import Log
+from terrace_runner.source import add_settings, check_has_code, link
+from terrace_runner.work import Folders, Work
+
+NAME = "operator"
+CALL_FILE, OUTPUTS_FILE, LINES_PER_OUTPUT = "terrace_module.tf", "terrace_outputs.tf", 4
+SENSITIVE_OUTPUT = re.compile(rf"Error: Output refers to sensitive values\s+on {OUTPUTS_FILE} line (\d+)")
+
+
+class Wrapper:
+    def __init__(self, work: Work, folders: Folders, log: Log) -> None:
+        self._work, self._folders, self._log = work, folders, log
+        self._own, self._wrapped = Declarations(), Declarations()
+        self._outputs: dict[str, bool] = {}
+
+    def fetch(self, engine: Engine) -> str:
+        """Returns the commit, if the module came from git."""
+        work, folders, source = self._work, self._folders, self._work.source["module"]["source"]
+        is_local = source.startswith(("./", "../"))
+        link(folders.main, folders.source)
+        if is_local:
+            place_files(work, folders.source, self._log.redactor)
+        add_settings(work, folders.source)
+        self._own = read_declarations(folders.source, work.engine["name"])
+        self._write_call([])
+        module = folders.source / engine.fetch_module(NAME)
+        package = folders.source if is_local else folders.source / ".terraform" / "modules" / NAME
+        if not module.is_dir():
+            raise Failed(f"The module {source} has no such folder.")
+        if not (folders.source / ".terraform" / "modules" / "modules.json").exists():
+            # Terraform 1.15 forgets a download whose arguments are missing, and init would replace it, files and all.
+            self._wrapped = read_declarations(module, work.engine["name"])
+            self._write_call(self._wrapped.variables)
+            engine.fetch_module(NAME, must_succeed=True)
+        if work.files and not is_local:
+            if package.is_symlink():
+                raise Failed(f"Files cannot be placed in {source}, which is linked instead of copied.")
+            place_files(work, package, self._log.redactor)
+        check_has_code(module, f"The module {source}", work)
+        link(folders.module, module)
+        link(folders.package, package)
+        self._wrapped = read_declarations(module, work.engine["name"])
+        head = ["git", f"--git-dir={package / '.git'}", "rev-parse", "HEAD"]
+        commit = (
+            subprocess.run(head, capture_output=True, text=True).stdout.strip() if (package / ".git").exists() else ""
+        )
+        self._log.write(f"Fetched {source}{commit and f' at {commit}'}.\n")
+        return commit
+
+    @property
+    def declarations(self) -> Declarations:
+        """The module's variables, and any that `providersConfig` declares."""
+        variables = self._wrapped.variables | self._own.variables
+        return Declarations(variables, self._wrapped.outputs, self._wrapped.complete and self._own.complete)
+
+    def complete(self, keys: Iterable[str]) -> None:
+        """Pass on the variables that have a value, and export every output."""
+        self._write_call({*keys, *self._own.variables} & self._wrapped.variables.keys())
+        exported = {name: output for name, output in self._wrapped.outputs.items() if name not in self._own.outputs}
+        self._outputs = {
+            name: output.flag("sensitive") for name, output in exported.items() if not output.flag("ephemeral")
+        }
+        self._write_outputs()
+
+    def mark_sensitive(self, complaints: str) -> bool:
+        """A module may export a secret unmarked, but a root module may not. Returns whether to plan again."""
+        names = list(self._outputs)
+        found = {names[(int(line) - 1) // LINES_PER_OUTPUT] for line in SENSITIVE_OUTPUT.findall(complaints)}
+        if unmarked := sorted(name for name in found if not self._outputs[name]):
+            self._outputs |= dict.fromkeys(unmarked, True)
+            self._write_outputs()
+            self._log.write(f"\nPlanning again, with these outputs marked sensitive: {', '.join(unmarked)}\n")
+        return bool(unmarked)
+
+    def _write_call(self, keys: Iterable[str]) -> None:
+        module, text = self._work.source["module"], ""
+        arguments = [f"{name} = {quoted(module[name])}" for name in ("source", "version") if module[name]]
+        for key in sorted(keys):
+            arguments.append(f"{key} = var.{key}")
+            if key not in self._own.variables:
+                flags = [
+                    name for name in ("sensitive", "ephemeral", "const") if self._wrapped.variables[key].flag(name)
+                ]
+                text += f"variable {quoted(key)} {{\n" + "".join(f"  {name} = true\n" for name in flags) + "}\n"
+        text += f'module "{NAME}" {{\n' + "".join(f"  {argument}\n" for argument in arguments) + "}\n"
+        write_new(self._folders.source / CALL_FILE, text.encode())
+
+    def _write_outputs(self) -> None:
+        blocks = (
+            f"output {quoted(name)} {{\n  value = module.{NAME}.{name}\n  sensitive = {str(sensitive).lower()}\n}}\n"
+            for name, sensitive in self._outputs.items()
+        )
+        write_new(self._folders.source / OUTPUTS_FILE, "".join(blocks).encode())

@@ -1,0 +1,44 @@
+import ssl
+from pathlib import Path
+
+import pytest
+
+from tests.support.api import UNATTENDED
+from tests.support.hosts import PROVIDERS, SshHost, WebHost, provider_package
+from tests.support.local import LocalTerrace
+
+
+@pytest.fixture(scope="session")
+def host(tmp_path_factory):
+    with WebHost(tmp_path_factory.mktemp("host")) as web:
+        for name, version in PROVIDERS.items():
+            web.add_provider(f"hashicorp/{name}", version, provider_package(name))
+        yield web
+
+
+@pytest.fixture(scope="session")
+def ssh(host):
+    with SshHost(host.root).running() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def connected(tmp_path_factory, host):
+    """A Terrace that trusts the host's CA, and has it for its registries and release sites. Then comes conda-forge."""
+    folder, public = tmp_path_factory.mktemp("connected"), ssl.get_default_verify_paths().cafile
+    (folder / "ca.pem").write_bytes((Path(public).read_bytes() if public else b"") + b"\n" + host.ca_file.read_bytes())
+    env = {
+        "SSL_CERT_FILE": str(folder / "ca.pem"),
+        "TERRACE_CA_FILE": str(host.ca_file),
+        "TERRACE_TERRAFORM_SOURCES": f"{host.url}/terraform conda-forge",
+        "TERRACE_TOFU_SOURCES": f"{host.url}/tofu conda-forge",
+        "TERRACE_PROVIDER_SOURCES": f"registry.terraform.io={host.url} registry.opentofu.org={host.url}",
+    }
+    with LocalTerrace(folder, env=env) as server:
+        yield server
+    assert "Traceback" not in server.logs
+
+
+@pytest.fixture
+def tenant(connected):
+    return connected.api.tenant(approval=UNATTENDED, maxConcurrentRuns=10)

@@ -1,0 +1,134 @@
+"""Git over HTTPS and SSH, and a module registry, behind credentials, a private CA and a proxy."""
+
+import json
+
+import asyncssh
+import pytest
+
+from tests.support.api import UNATTENDED
+from tests.support.hosts import Proxy, zipped
+from tests.support.local import LocalTerrace
+from tests.support.modules import GREETING
+
+
+def saying(word):
+    return f'output "word" {{ value = "{word}" }}'
+
+
+def everything_readable(terrace, workspace):
+    tenant = workspace.tenant.path
+    paths = [workspace.path, f"{workspace.path}runs/", f"{tenant}credentials/", f"{tenant}audit/"]
+    paths += [f"runs/{run['id']}/{part}/" for run in workspace.runs() for part in ("log", "plan", "variables")]
+    stored = terrace.database_files.decode("latin-1")
+    return "".join(terrace.api.http.get(path).text for path in paths) + terrace.logs + stored
+
+
+@pytest.mark.parametrize("protocol", ["https", "ssh"])
+def test_relative_modules_a_submodule_and_a_private_nested_module(connected, tenant, host, ssh, protocol):
+    base = f"{host.url}/git" if protocol == "https" else f"ssh://git@127.0.0.1:{ssh.port}"
+    host.repository(f"private-nested-{protocol}", {"main.tf": saying("nested")})
+    sub = host.repository(f"private-sub-{protocol}", {"main.tf": saying("pinned")})
+    code = f"""
+    module "near" {{ source = "../modules/near" }}
+    module "sub" {{ source = "../sub" }}
+    module "nested" {{ source = "git::{base}/private-nested-{protocol}.git" }}
+    output "words" {{ value = [module.near.word, module.sub.word, module.nested.word] }}
+    """
+    top = host.repository(f"private-top-{protocol}", {"live/main.tf": code, "modules/near/main.tf": saying("near")})
+    top.git("-c", "protocol.file.allow=always", "submodule", "--quiet", "add", f"../private-sub-{protocol}.git", "sub")
+    commit = top.commit({})
+    sub.commit({"main.tf": saying("moved on")})
+    secret = {"token": host.token} if protocol == "https" else {"sshKey": ssh.key, "knownHosts": ssh.known_hosts()}
+    tenant.credential("git", host=host.host if protocol == "https" else "127.0.0.1", **secret)
+
+    workspace = tenant.workspace(git={"url": f"{base}/private-top-{protocol}.git", "path": "live"})
+
+    assert workspace.run.reaches("applied")["trigger"]["commit"] == commit
+    assert workspace.outputs() == {"words": ["near", "pinned", "nested"]}
+    seen = everything_readable(connected, workspace)
+    assert "marker-to" not in seen
+    assert ssh.key.splitlines()[2] not in seen
+
+
+def test_a_token_goes_only_to_its_host_and_a_failed_clone_hides_it(connected, tenant, host):
+    url = host.repository("private-scoped", {"main.tf": GREETING}).url
+    credential = tenant.credential("git", host=f"localhost:{host.server_port}", token=host.token)
+    host.logins.clear()
+    workspace = tenant.workspace(git={"url": url})
+    assert "no token for that host" in workspace.run.reaches("failed")["message"]
+    assert host.logins == {""}
+
+    credential.patch(host=host.host, token="marker-wrong")
+    assert len(workspace.runs()) == 1
+    assert "refused the tenant's token" in workspace.queue().reaches("failed")["message"]
+
+    credential.patch(token=host.token)
+    workspace.queue().reaches("applied")
+    assert "marker-" not in everything_readable(connected, workspace)
+    assert "no token" in connected.api.tenant().workspace(git={"url": url}).run.reaches("failed")["message"]
+
+
+@pytest.mark.parametrize("known", ["nothing", "another key"])
+def test_host_keys_are_checked(tenant, host, ssh, known):
+    stranger = asyncssh.generate_private_key("ssh-ed25519").export_public_key().decode()
+    known_hosts = "" if known == "nothing" else f"[127.0.0.1]:{ssh.port} {stranger}"
+    tenant.credential("git", host="127.0.0.1", sshKey=ssh.key, knownHosts=known_hosts)
+
+    run = tenant.workspace(git={"url": f"ssh://git@127.0.0.1:{ssh.port}/any.git"}).run
+
+    assert "Give the host's key" in run.reaches("failed")["message"]
+
+
+def test_a_private_registry_with_a_version_constraint(connected, tenant, host):
+    versions = {version: {"main.tf": saying(version)} for version in ("1.0.0", "1.2.0", "2.0.0")}
+    host.add_module("team/word/any", versions)
+    workspace = tenant.workspace(module={"source": f"{host.host}/team/word/any", "version": "~> 1.0"})
+    assert "401" in workspace.run.reaches("failed")["message"]
+
+    tenant.credential("registry", host=host.host, registryToken=host.token)
+
+    workspace.queue().reaches("applied")
+    assert workspace.outputs() == {"word": "1.2.0"}
+    assert "marker-to" not in everything_readable(connected, workspace)
+
+
+def test_a_module_from_an_archive_and_a_file_from_an_address(tenant, host):
+    host.files["/archive.zip"] = zipped({"module/main.tf": GREETING})
+    host.files["/names.json"] = json.dumps({"name": "downloaded"}).encode()
+    file = {"path": "names.json", "url": f"{host.url}/names.json"}
+    workspace = tenant.workspace(
+        module={"source": f"{host.url}/archive.zip//module"}, files=[file], tfvarsPaths=["names.json"]
+    )
+    workspace.run.reaches("applied")
+    assert workspace.outputs() == {"greeting": "hello downloaded"}
+
+    workspace.patch(files=[{**file, "sha256": "0" * 64}])
+    assert "names.json does not have the sha256" in workspace.run.reaches("failed")["message"]
+    workspace.patch(files=[{**file, "url": f"{host.url}/gone"}])
+    assert "404" in workspace.run.reaches("failed")["message"]
+
+
+def test_an_unknown_ca_is_not_trusted(terrace, host):
+    url = host.repository("untrusted", {"main.tf": GREETING}).url
+
+    assert "certificate" in terrace.api.tenant().workspace(git={"url": url}).run.reaches("failed")["message"]
+
+
+def test_everything_goes_through_the_proxy(tmp_path, host):
+    host.add_module("team/far/any", {"1.0.0": {"main.tf": GREETING}})
+    code = 'module "far" { source = "registry.corp.test/team/far/any" }\noutput "said" { value = module.far.greeting }'
+    host.repository("private-proxied", {"main.tf": code})
+    host.files["/proxied.txt"] = b"text"
+    with Proxy(host) as proxy:
+        address = f"http://127.0.0.1:{proxy.server_port}"
+        env = {"https_proxy": address, "HTTPS_PROXY": address, "TERRACE_CA_FILE": str(host.ca_file)}
+        with LocalTerrace(tmp_path, env=env) as terrace:
+            tenant = terrace.api.tenant(approval=UNATTENDED)
+            tenant.credential("git", host="git.corp.test", token=host.token)
+            tenant.credential("registry", host="registry.corp.test", registryToken=host.token)
+            files = [{"path": "placed.txt", "url": "https://files.corp.test/proxied.txt"}]
+            workspace = tenant.workspace(git={"url": "https://git.corp.test/git/private-proxied.git"}, files=files)
+
+            workspace.run.reaches("applied")
+
+    assert proxy.tunnels == {f"{name}.corp.test:443" for name in ("git", "registry", "files")}
