@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
+from terrace_hcl.outline import Attribute, outline
 from terrace_hcl.text import Number, Unreadable, decode, to_hcl
 
 
@@ -33,27 +34,23 @@ def from_json_value(key: str, value: Any, line: int = 1) -> Assignment:
     return Assignment(key, value if isinstance(value, str) else to_hcl(value), not isinstance(value, str), line)
 
 
-def _from_hcl(text: str) -> list[Assignment]:
-    from terrace_hcl.syntax import first_fault, line_of, parse
+def from_attribute(item: Attribute) -> Assignment:
+    return Assignment(
+        item.name, item.expression if item.string is None else item.string, item.string is None, item.line
+    )
 
-    body = parse(text)
-    if line := first_fault(body):
-        raise Unreadable(line, 'this is not valid HCL; each setting is name = "value"')
-    for part in (
-        part for top in body.node.children for part in [top, *top.children] if part.type in ("block", "object")
-    ):
-        raise Unreadable(line_of(part), "a variables file holds only name = value, and no blocks or JSON")
-    assignments, last_line = [], 0
-    for item in body.attributes:
-        if item.line <= last_line:
-            raise Unreadable(item.line, "each setting needs a line of its own")
-        if not item.is_constant:
-            raise Unreadable(item.line, f"the value of {item.name} must be a constant; text needs double quotes")
-        try:
-            string, last_line = item.string, item.expression.end_point[0] + 1
-        except (ValueError, OverflowError):
-            raise Unreadable(item.line, "an escape stands for no character") from None
-        assignments.append(Assignment(item.name, item.text if string is None else string, string is None, item.line))
+
+def _from_hcl(text: str) -> list[Assignment]:
+    from terrace_hcl.constants import check_constant
+
+    assignments = []
+    for item in outline(text):
+        if not isinstance(item, Attribute):
+            raise Unreadable(item.line, "a variables file holds only name = value, and no blocks")
+        # The grammar ends a heredoc by rules of its own, and a plain one has nothing to check.
+        if item.string is None or item.expression.startswith('"'):
+            check_constant(item)
+        assignments.append(from_attribute(item))
     return assignments
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from terrace_hcl.syntax import parse
-from terrace_hcl.text import load_exact
-from terrace_hcl.tfvars import Assignment, from_json_value
+from terrace_hcl.outline import Attribute, Block, outline
+from terrace_hcl.text import Unreadable, load_exact
+from terrace_hcl.tfvars import Assignment, from_attribute, from_json_value
 
 SUFFIXES = {"terraform": (".tf", ".tf.json"), "tofu": (".tf", ".tf.json", ".tofu", ".tofu.json")}
 
@@ -18,6 +18,10 @@ class Declaration:
 
     def flag(self, name: str) -> bool:
         return name in self.arguments and self.arguments[name].value == "true"
+
+    @property
+    def default_replaces_null(self) -> bool:
+        return "default" in self.arguments and "nullable" in self.arguments and not self.flag("nullable")
 
     @property
     def type(self) -> str:
@@ -35,6 +39,7 @@ class Declarations:
     outputs: dict[str, Declaration] = field(default_factory=dict)
     # False if a file could not be read whole. The engine will then say what is wrong with it.
     complete: bool = True
+    backends: list[str] = field(default_factory=list)
 
 
 def configuration_files(module: Path, engine: str) -> list[Path]:
@@ -61,15 +66,18 @@ def _is_override(name: str) -> bool:
 
 
 def _in_hcl(text: str, found: Declarations) -> Iterator[tuple[str, str, list[Assignment]]]:
-    body = parse(text)
-    found.complete &= not body.node.has_error
-    for kind in ("variable", "output"):
-        for labels, block in body.blocks(kind):
-            arguments = [
-                Assignment(item.name, item.text if item.string is None else item.string, item.string is None, item.line)
-                for item in block.attributes
-            ]
-            yield from ((kind, name, arguments) for name in labels[:1])
+    try:
+        for block in (item for item in outline(text) if isinstance(item, Block)):
+            if block.name in ("variable", "output") and block.labels:
+                arguments = [from_attribute(item) for item in outline(block.body) if isinstance(item, Attribute)]
+                yield block.name, block.labels[0], arguments
+            elif block.name == "terraform":
+                settings = (item for item in outline(block.body) if isinstance(item, Block))
+                found.backends += [
+                    "".join(item.labels) or item.name for item in settings if item.name in ("backend", "cloud")
+                ]
+    except Unreadable:
+        found.complete = False
 
 
 def _in_json(text: str, found: Declarations) -> Iterator[tuple[str, str, list[Assignment]]]:
@@ -79,7 +87,9 @@ def _in_json(text: str, found: Declarations) -> Iterator[tuple[str, str, list[As
         found.complete = False
         return
     for kind, blocks in _pairs(document):
-        if kind in ("variable", "output"):
+        if kind == "terraform":
+            found.backends += [name for key, value in _pairs(blocks) if key == "backend" for name, _ in _pairs(value)]
+        elif kind in ("variable", "output"):
             for name, block in _pairs(blocks):
                 yield kind, name, [from_json_value(key, value) for key, value in _pairs(block)]
 

@@ -96,7 +96,20 @@ class Engine:
         variables = self._variables(self._folders.ephemeral) if self.program.since(terraform=(1, 10)) else []
         if self.program.since(tofu=(1, 11)):
             variables = self._variables()
-        result = self._run(["apply", "-no-color", *variables, "tfplan"], changes_things=True)
+        if self.program.since(terraform=(1, 10)) and not self.program.since(terraform=(1, 11)):
+            # This series refuses a TF_VAR_ that differs from the plan, even one that was overridden.
+            self.environment = {
+                name: value for name, value in self.environment.items() if not name.startswith("TF_VAR_")
+            }
+        self._apply([*variables, "tfplan"])
+
+    def record_outputs(self) -> None:
+        """Changes nothing but the state."""
+        targets = [f"-target={address}" for address in self._work.targets]
+        self._apply(["-refresh-only", "-auto-approve", *targets, *self._variables()])
+
+    def _apply(self, arguments: list[str]) -> None:
+        result = self._run(["apply", "-no-color", *arguments], changes_things=True)
         if result.code not in (0, 1):
             raise Interrupted(f"The engine died during the apply, with {_ending(result)}.")
         if result.code and result.stopped_by:

@@ -26,12 +26,11 @@ class Preparation:
         self._work, self._folders, self._server, self._commands = work, folders, server, commands
         self._redactor = commands.log.redactor
         self._environment_variables = list(candidates.given(work, environment=True))
-        addresses = [*work.proxies.values(), work.source.get("module", {}).get("source", "").rpartition("::")[2]]
         self._redactor.add_given(
             [
                 *(item.value for item in self._environment_variables if item.sensitive),
                 *(item["registryToken"] or "" for item in work.host_credentials),
-                *map(_password, addresses),
+                *map(_password, work.proxies.values()),
             ]
         )
         use_proxies(work)
@@ -102,7 +101,7 @@ class Preparation:
     def _resolve(self, declared: Declarations) -> Variables:
         offered = candidates.for_inputs(self._work, self._folders, self._environment_variables)
         self._redactor.add_given(item.value for item in offered if item.sensitive)
-        variables = Variables(declared, offered)
+        variables = Variables(declared, offered, self.wrapper.needed_in_root if self.wrapper else set())
         self._redactor.add_found(part for secret in variables.secrets() for part in parts_of(secret))
         return variables
 

@@ -90,6 +90,8 @@ class Run:
         variables.check_against(
             set(module.get("variables") or {}), set(declaring_module(plan, None).get("variables") or {})
         )
+        if preparation.wrapper:
+            preparation.wrapper.check_against(set(module.get("outputs") or {}))
         if empties_the_state(plan, module) and not self.work.destroy:
             raise Failed("The code declares no resource, module or output. To remove everything, queue a destroy run.")
         will_apply = has_changes and not self.work.plan_only
@@ -157,18 +159,31 @@ class Run:
         engine, rescue_file = preparation.engine, self.folders.main / "errored.tfstate"
         if self.state:
             with self.state.kept_saved(rescue_file):
-                engine.apply()
+                _apply_plan(preparation)
             return
         # With a backend of its own, the server gets a file only if the engine could not save the state there.
         self.state = StateFile(self.folders.root / "unused.tfstate", self.server, self.work.max_state_bytes)
         with self.state.kept_saved(rescue_file):
             try:
-                engine.apply()
+                _apply_plan(preparation)
             except Failed:
                 with suppress(Failed, Stopped):
                     self.external_state = outline(engine.pull_state())
                 raise
-        self.external_state = outline(engine.pull_state())
+        try:
+            self.external_state = outline(engine.pull_state())
+        except EngineFailed as error:
+            raise Failed(f"The apply succeeded, but its state could not be read back. Plan again. {error}") from None
+
+
+def _apply_plan(preparation: Preparation) -> None:
+    try:
+        preparation.engine.apply()
+    except EngineFailed as error:
+        # With `try()` or `for`, the engine learns that an output is sensitive only once the value is known.
+        if not (preparation.wrapper and preparation.wrapper.mark_sensitive(error.output)):
+            raise
+        preparation.engine.record_outputs()
 
 
 def _sha256(path: Path) -> str:

@@ -26,8 +26,8 @@ def by_key(candidates: list[Candidate]) -> dict[str, list[Candidate]]:
 
 
 class Variables:
-    def __init__(self, declared: Declarations, candidates: list[Candidate]) -> None:
-        self.declared = declared
+    def __init__(self, declared: Declarations, candidates: list[Candidate], needed_in_root: set[str]) -> None:
+        self.declared, self._needed_in_root = declared, needed_in_root
         defaults = [
             Candidate(key, default.value, DEFAULT, "default", default.hcl)
             for key, declaration in declared.variables.items()
@@ -38,9 +38,11 @@ class Variables:
 
     @property
     def passed(self) -> dict[str, Candidate]:
-        """The engine finds a default by itself."""
+        """The engine finds a default by itself, unless a wrapper uses the variable too."""
         return {
-            key: stack[-1] for key, stack in self.stacks.items() if self._is_used(key) and stack[-1].level > DEFAULT
+            key: stack[-1]
+            for key, stack in self.stacks.items()
+            if self._is_used(key) and (stack[-1].level > DEFAULT or key in self._needed_in_root)
         }
 
     def is_ephemeral(self, key: str) -> bool:
@@ -68,7 +70,11 @@ class Variables:
             raise Failed(f"Terrace could not read the declaration of {', '.join(overlooked)}, so passed no value.")
 
     def report(self, environment: list[Candidate], redactor: Redactor) -> dict[str, Any]:
-        stacks = self.stacks | {f"env:{key}": stack for key, stack in by_key(environment).items()}
+        secret = {f"TF_VAR_{key}" for key in self.stacks if self._hides(key)}
+        environment = [replace(item, sensitive=item.sensitive or item.key in secret) for item in environment]
+        stacks = {key: self._as_applied(key) for key in self.stacks} | {
+            f"env:{key}": stack for key, stack in by_key(environment).items()
+        }
         unused = {key for key in self.stacks if not self._is_used(key)}
         variables: dict[str, Any] = {key: {"source": "", "level": 0, "missing": True} for key in self.missing}
         digests = {}
@@ -82,13 +88,22 @@ class Variables:
     def _of(self, key: str) -> Declaration:
         return self.declared.variables.get(key, Declaration())
 
+    def _hides(self, key: str) -> bool:
+        """A declaration that could not be read may be a sensitive one."""
+        return self._of(key).flag("sensitive") if key in self.declared.variables else not self.declared.complete
+
+    def _as_applied(self, key: str) -> list[Candidate]:
+        stack = self.stacks[key]
+        is_null = stack[-1].hcl and stack[-1].value.strip() == "null"
+        return [*stack[1:], stack[0]] if is_null and self._of(key).default_replaces_null else stack
+
     def _is_used(self, key: str) -> bool:
         return key in self.declared.variables or not self.declared.complete
 
     def _typed(self, candidate: Candidate) -> Candidate:
         declaration = self._of(candidate.key)
         hcl = declaration.takes_hcl if candidate.hcl is None else candidate.hcl
-        return replace(candidate, hcl=hcl, sensitive=candidate.sensitive or declaration.flag("sensitive"))
+        return replace(candidate, hcl=hcl, sensitive=candidate.sensitive or self._hides(candidate.key))
 
 
 def _checked(candidate: Candidate) -> Candidate:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from terrace_hcl.text import quoted
 from terrace_runner.declarations import Declarations, read_declarations
-from terrace_runner.engine import Engine
+from terrace_runner.engine import ERROR, Engine
 from terrace_runner.errors import Failed
 from terrace_runner.files import place_files, write_new
 from terrace_runner.log import Log
@@ -14,7 +14,8 @@ from terrace_runner.source import add_settings, check_has_code, link
 from terrace_runner.work import Folders, Work
 
 NAME = "operator"
-CALL_FILE, OUTPUTS_FILE, LINES_PER_OUTPUT = "terrace_module.tf", "terrace_outputs.tf", 4
+CALL_FILE, OUTPUTS_FILE = "terrace_module.tf", "terrace_outputs.tf"
+MARKED, UNMARKED = "  sensitive = true", "  sensitive = false"
 SENSITIVE_OUTPUT = re.compile(rf"Error: Output refers to sensitive values\s+on {OUTPUTS_FILE} line (\d+)")
 
 
@@ -22,7 +23,6 @@ class Wrapper:
     def __init__(self, work: Work, folders: Folders, log: Log) -> None:
         self._work, self._folders, self._log = work, folders, log
         self._own, self._wrapped = Declarations(), Declarations()
-        self._outputs: dict[str, bool] = {}
 
     def fetch(self, engine: Engine) -> str:
         """Returns the commit, if the module came from git."""
@@ -38,11 +38,11 @@ class Wrapper:
         package = folders.source if is_local else folders.source / ".terraform" / "modules" / NAME
         if not module.is_dir():
             raise Failed(f"The module {source} has no such folder.")
-        if not (folders.source / ".terraform" / "modules" / "modules.json").exists():
+        if not is_local and not (folders.source / ".terraform" / "modules" / "modules.json").exists():
             # Terraform 1.15 forgets a download whose arguments are missing, and init would replace it, files and all.
-            self._wrapped = read_declarations(module, work.engine["name"])
-            self._write_call(self._wrapped.variables)
-            engine.fetch_module(NAME, must_succeed=True)
+            declared = read_declarations(module, work.engine["name"]).variables
+            self._write_call([], placeholders=[key for key in declared if "default" not in declared[key].arguments])
+            engine.fetch_module(NAME, must_succeed=bool(work.files))
         if work.files and not is_local:
             if package.is_symlink():
                 raise Failed(f"Files cannot be placed in {source}, which is linked instead of copied.")
@@ -51,6 +51,11 @@ class Wrapper:
         link(folders.module, module)
         link(folders.package, package)
         self._wrapped = read_declarations(module, work.engine["name"])
+        if (ignored := set(self._wrapped.backends) - {"local"}) and not (self._own.backends or work.has_state):
+            raise Failed(
+                f"The module declares the {min(ignored)} backend, which counts only in a root module. "
+                'Use a `git` source, or set `backend`: to that one, or to `backend "local" {}` for a new state here.'
+            )
         head = ["git", f"--git-dir={package / '.git'}", "rev-parse", "HEAD"]
         commit = (
             subprocess.run(head, capture_output=True, text=True).stdout.strip() if (package / ".git").exists() else ""
@@ -68,24 +73,43 @@ class Wrapper:
         """Pass on the variables that have a value, and export every output."""
         self._write_call({*keys, *self._own.variables} & self._wrapped.variables.keys())
         exported = {name: output for name, output in self._wrapped.outputs.items() if name not in self._own.outputs}
-        self._outputs = {
-            name: output.flag("sensitive") for name, output in exported.items() if not output.flag("ephemeral")
-        }
-        self._write_outputs()
+        blocks = (
+            f"output {quoted(name)} {{\n  value = module.{NAME}.{name}\n"
+            f"{MARKED if output.flag('sensitive') else UNMARKED}\n}}\n"
+            for name, output in exported.items()
+            if not output.flag("ephemeral")
+        )
+        write_new(self._folders.source / OUTPUTS_FILE, "".join(blocks).encode())
+
+    @property
+    def needed_in_root(self) -> set[str]:
+        return set(re.findall(r"\bvar\.([-\w]+)", f"{self._work.providers_config}\n{self._work.backend}"))
+
+    def check_against(self, really_declared: set[str]) -> None:
+        if overlooked := sorted(really_declared - self._wrapped.outputs.keys()):
+            raise Failed(f"Terrace could not read the declaration of the output {', '.join(overlooked)}.")
 
     def mark_sensitive(self, complaints: str) -> bool:
-        """A module may export a secret unmarked, but a root module may not. Returns whether to plan again."""
-        names = list(self._outputs)
-        found = {names[(int(line) - 1) // LINES_PER_OUTPUT] for line in SENSITIVE_OUTPUT.findall(complaints)}
-        if unmarked := sorted(name for name in found if not self._outputs[name]):
-            self._outputs |= dict.fromkeys(unmarked, True)
-            self._write_outputs()
-            self._log.write(f"\nPlanning again, with these outputs marked sensitive: {', '.join(unmarked)}\n")
-        return bool(unmarked)
+        """A module may export a secret unmarked; a root module may not. Returns whether only that failed."""
+        file = self._folders.source / OUTPUTS_FILE
+        lines, starts = (
+            file.read_text(encoding="utf-8").split("\n"),
+            [int(n) - 1 for n in SENSITIVE_OUTPUT.findall(complaints)],
+        )
+        if not starts or len(starts) != len(ERROR.findall(complaints)) or any(lines[n + 2] == MARKED for n in starts):
+            return False
+        for start in starts:
+            lines[start + 2] = MARKED
+        write_new(file, "\n".join(lines).encode())
+        self._log.write(
+            f"\nGoing on with these outputs marked sensitive: {', '.join(lines[n].split()[1] for n in starts)}\n"
+        )
+        return True
 
-    def _write_call(self, keys: Iterable[str]) -> None:
+    def _write_call(self, keys: Iterable[str], placeholders: Iterable[str] = ()) -> None:
         module, text = self._work.source["module"], ""
         arguments = [f"{name} = {quoted(module[name])}" for name in ("source", "version") if module[name]]
+        arguments += [f"{key} = null" for key in placeholders]
         for key in sorted(keys):
             arguments.append(f"{key} = var.{key}")
             if key not in self._own.variables:
@@ -95,10 +119,3 @@ class Wrapper:
                 text += f"variable {quoted(key)} {{\n" + "".join(f"  {name} = true\n" for name in flags) + "}\n"
         text += f'module "{NAME}" {{\n' + "".join(f"  {argument}\n" for argument in arguments) + "}\n"
         write_new(self._folders.source / CALL_FILE, text.encode())
-
-    def _write_outputs(self) -> None:
-        blocks = (
-            f"output {quoted(name)} {{\n  value = module.{NAME}.{name}\n  sensitive = {str(sensitive).lower()}\n}}\n"
-            for name, sensitive in self._outputs.items()
-        )
-        write_new(self._folders.source / OUTPUTS_FILE, "".join(blocks).encode())

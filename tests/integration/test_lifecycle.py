@@ -191,3 +191,28 @@ def test_of_approve_reject_and_supersede_exactly_one_wins(cast, runner_for):
         outcome = (approved.result(), rejected.result(), runner.run.status, run.approvals.count())
         assert outcome in [(True, False, "applying", 1), (False, True, "rejected", 0), (False, False, "superseded", 0)]
         assert queued.result()
+
+
+def test_a_backends_state_never_passes_for_empty_without_a_report(cast, runner_for):
+    workspace = cast.workspace()
+    silent = runner_for(workspace).plan(backend="pg")
+    cast.approver("POST", f"{silent.path}approve/", silent.approval)
+    silent.begin().finish("failed")
+
+    cast.editor("POST", f"{APP}runs/")
+
+    assert "backend changed from pg to Terrace" in runner_for(workspace).plan().run.status_message
+    cast.root("DELETE", "tenants/acme/", expect=409)
+
+
+def test_a_state_that_moved_to_a_backend_does_not_come_back(cast, applying, runner_for):
+    workspace = applying.upload(state_file(resources=1)).finish().run.workspace
+    cast.editor("POST", f"{APP}runs/", {"keepState": True, "destroy": True})
+    away = runner_for(workspace).plan("delete", backend="pg", externalState=state_file(resources=1).decode())
+    cast.approver("POST", f"{away.path}approve/", away.approval)
+    assert away.begin().finish(externalState=state_file(serial=2).decode()).run.status == "applied"
+
+    cast.editor("POST", f"{APP}runs/")
+
+    assert not runner_for(workspace).work["hasState"]
+    assert workspace.state_versions.get().blob.read() == state_file(resources=1)

@@ -8,7 +8,7 @@ from tests.support.modules import GREETING
 
 SETS = "tenants/acme/variable-sets/"
 APP = "tenants/acme/workspaces/app/"
-TFVARS = '# Größen\nname = "café"\nsizes = [1, 2]\nnote = <<-EOT\n  two\n  lines\n  EOT\n'
+TFVARS = '# Größen\nname = "café"\nsizes = [1e6, 2] # why\nnote = <<-EOT\n  two\n  lines\n  EOT\n'
 ENV = '# Größen\nexport NAME=café # why\nKEY=\'a "b" ${HOME}\'\n\nPEM="two\nlines"\nEMPTY=\n'
 JSON = '{\n  "name": "café ${x}",\n  "sizes": [0.10000000000000000000001, {"k": "${y}"}],\n  "on": true\n}\n'
 
@@ -68,6 +68,8 @@ def test_only_an_admin_changes_or_sheds_an_enforced_set(cast):
     cast.editor("DELETE", f"{path}variables/name/", expect=403)
     cast.editor("DELETE", path, expect=403)
     cast.editor("PATCH", APP, {"spec": {"variableSets": []}}, expect=403)
+    weak = {"value": "x", "environmentVariable": True}
+    assert "give name instead" in cast.admin("PUT", f"{path}variables/TF_VAR_name/", weak, expect=400)["detail"]
     assert "app" in cast.admin("DELETE", path, expect=409)["detail"]
     cast.editor("DELETE", APP)
     cast.editor("POST", "tenants/acme/workspaces/", {"name": "app", "spec": {"inline": GREETING}}, expect=403)
@@ -104,7 +106,7 @@ def test_a_credential_is_write_only_and_stays_with_its_host(cast):
 @pytest.mark.parametrize(
     ("file_format", "text", "values"),
     [
-        ("tfvars", TFVARS, {"name": "café", "sizes": "[1, 2]", "note": "two\nlines\n"}),
+        ("tfvars", TFVARS, {"name": "café", "sizes": "[1e6, 2]", "note": "two\nlines\n"}),
         ("env", ENV, {"NAME": "café", "KEY": 'a "b" ${HOME}', "PEM": "two\nlines", "EMPTY": ""}),
         ("json", JSON, {"name": "café ${x}", "sizes": '[0.10000000000000000000001, {"k" = "$${y}"}]', "on": "true"}),
     ],
@@ -126,6 +128,8 @@ def test_a_file_gives_the_same_values_however_it_was_saved(cast, file_format, te
         ("tfvars", b'a = 1\nb = "marker\nc = 2\n', "line 2: this is not valid HCL"),
         ("tfvars", b'a = 1\nb = "marker\nc = 2"\n', "line 2: this is not valid HCL"),
         ("tfvars", b"a = 1\nb = <<EOT\nmarker\n", "line 2: this is not valid HCL"),
+        ("tfvars", b"a = 1\nb = [\n  1,\n  2 3,\n]\n", "line 4: this is not valid HCL"),
+        ("tfvars", b'a = 1\nb = "C:\\Users\\marker"\n', "line 2: this is not valid HCL"),
         ("tfvars", b"a = 1\n\nb: 2\n", "line 3: this is not valid HCL"),
         ("tfvars", b"a = 1\nb = marker\n", "line 2: the value of b must be a constant"),
         ("tfvars", b'a = 1\nvariable "b" {}\n', "line 2: a variables file holds only"),
@@ -154,8 +158,9 @@ def test_a_bad_file_gives_its_line_and_changes_nothing(cast, file_format, data, 
     assert cast.viewer("GET", path) == before
 
 
-def test_an_import_is_previewed_and_keeps_a_secret_secret(cast):
-    cast.workspace(variables=[{"key": "name", "value": "old", "sensitive": True}, {"key": "same", "value": "x"}])
+@pytest.mark.parametrize("secret", [{"value": "old", "sensitive": True}, {"valueFromFile": "/vault/token"}])
+def test_an_import_is_previewed_and_keeps_a_secret_secret(cast, secret):
+    cast.workspace(variables=[{"key": "name", **secret}, {"key": "same", "value": "x"}])
     path, file = f"{APP}import-variables/?format=tfvars", b'name = "new"\nsame = "x"\nfresh = 1'
 
     shown = cast.editor("POST", f"{path}&dryRun=true", file)["variables"]

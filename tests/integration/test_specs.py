@@ -54,6 +54,8 @@ def test_an_invalid_name_is_refused(cast, name):
         (inline(workspace="../x"), "spec.workspace", "ASCII letters"),
         (inline(gitSSHKey={"valueFrom": {"hostPath": {}}}), "spec.gitSSHKey.valueFrom.hostPath", "not a known field"),
         (inline(variables=[{"key": "a", "value": "x", "valueFromFile": "/x"}]), "spec.variables[0]", "only one of"),
+        ({"module": {"source": "git::https://token@example.com/x"}}, "spec.module.source", "credentials"),
+        ({"module": {"source": "git@example.com:x.git?sshkey=abc"}}, "spec.module.source", "credentials"),
         ({"git": {"url": "--upload-pack=x"}}, "spec.git.url", "must be an https"),
         ({"git": {"url": "https://me:token@example.com/x"}}, "spec.git.url", "credentials"),
         ({"git": {"url": "file:///srv/x"}}, "spec.git.url", "only with `terrace up`"),

@@ -187,7 +187,8 @@ def test_provenance_names_what_is_missing_and_hides_what_is_secret(tenant):
     )
     inline = 'variable "a" {}\nvariable "b" {}\nvariable "c" { sensitive = true }'
     run = tenant.workspace(
-        inline=inline, variables=[{"key": "a", "value": "shown"}, {"key": "c", "value": "marker-c"}]
+        inline=inline,
+        variables=[{"key": "a", "value": "shown"}, {"key": "TF_VAR_c", "value": "marker", "environmentVariable": True}],
     ).run
 
     assert run.reaches("failed")["message"] == "No value for required variable: b."

@@ -112,9 +112,9 @@ def test_a_long_log_loses_its_middle():
     assert len(sent) < 20_100
 
 
-def test_the_runner_needs_only_the_standard_library_and_the_parser():
+def test_the_runner_starts_on_the_standard_library_alone():
     code = "import sys; before = set(sys.modules); import terrace_runner.__main__; print(*set(sys.modules) - before)"
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT / "platform", text=True).split()
 
     foreign = {name.partition(".")[0] for name in loaded} - sys.stdlib_module_names
-    assert foreign == {"terrace_runner", "terrace_hcl", "tree_sitter", "tree_sitter_hcl"}
+    assert foreign == {"terrace_runner", "terrace_hcl"}

@@ -941,7 +941,8 @@ spec:
                     description: Of its state.
                     type: integer
                   resourceCount:
-                    description: The resources in its state.
+                    description: The resources in its state. An upper bound during an apply, and after one that did not report
+                      back.
                     type: integer
                 required:
                 - backend

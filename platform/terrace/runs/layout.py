@@ -45,6 +45,18 @@ def adopt_layout(run: Run) -> None:
     workspace = run.workspace
     workspace.state_layout = layout_of(run)
     workspace.kept_engine = "" if run.inputs["engine"]["version"] else run.engine_version
-    if not run.keeps_state_elsewhere:
+    if run.keeps_state_elsewhere:
+        # Until the runner reports the real count, which it may never do, the state must not pass for empty.
+        at_most = max(resource_count(workspace) + (run.summary or {}).get("add", 0), 1)
+        known = {
+            "serial": 0,
+            **(workspace.external_state or {}),
+            "backend": run.backend,
+            "lineage": run.backend_lineage,
+        }
+        workspace.external_state = {**known, "resourceCount": at_most}
+        # Or it would come back to life if the workspace ever returned.
+        workspace.state_versions.filter(set_aside="").update(set_aside=f"the state moved to the {run.backend} backend")
+    else:
         workspace.external_state = None
     workspace.save(update_fields=["state_layout", "kept_engine", "external_state"])

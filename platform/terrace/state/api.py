@@ -24,7 +24,7 @@ class StateVersionInfo(Reply):
     lineage: str
     resource_count: int
     set_aside: str
-    """Why this version never became current. Empty for one that did."""
+    """Why this version is no part of the current history. Empty for one that is."""
     run_id: UUID | None
     created_by: str
     created_at: datetime

@@ -17,7 +17,7 @@ class StateVersion(models.Model):
     serial = models.BigIntegerField(null=True)
     lineage = models.CharField(max_length=200, blank=True)
     resource_count = models.IntegerField(default=0)
-    # Why it never became current. Such a file may be the only record of real resources, so it is kept.
+    # Why it cannot be current. Such a file may be the only record of real resources, so it is kept.
     set_aside = models.TextField(blank=True)
     # Values of sensitive variables, present or past, that occur in the file. Later plans would print them.
     secrets = SealedJSONField(default=list)

@@ -47,7 +47,7 @@ def read_variables(data: bytes, file_format: str, existing: Sequence[Variable], 
         old = before.get((item.key, file_format == "env"))
         flags = {"hcl": item.hcl, "environmentVariable": file_format == "env", "sensitive": sensitive}
         if old:
-            flags |= {"sensitive": sensitive or old.sensitive, "credential": old.credential}
+            flags |= {"sensitive": sensitive or old.is_secret, "credential": old.credential}
         given = {**flags, "description": old and old.description}
         try:
             variable = {"key": item.key, "value": item.value, **{name: given[name] for name in given if given[name]}}

@@ -62,6 +62,10 @@ class Variable(Schema):
         return bool(self.value_from or self.value_from_file)
 
     @property
+    def is_secret(self) -> bool:
+        return bool(self.sensitive or self.value_from_file or (self.value_from and self.value_from.secret_key_ref))
+
+    @property
     def slot(self) -> str:
         """An input variable and an environment variable may share a key."""
         return f"{'env' if self.environment_variable else 'var'}:{self.key}"
@@ -78,3 +82,12 @@ class VariableSetSpec(Schema):
     """Apply it to every workspace of the tenant, beneath the sets that a workspace attaches."""
     enforced: bool = False
     """Wherever it applies, it beats every other value. Only an admin sets this, or changes or detaches such a set."""
+
+    @model_validator(mode="after")
+    def check_enforceable(self) -> Self:
+        for item in self.variables if self.enforced else []:
+            if item.environment_variable and item.key.startswith("TF_VAR_"):
+                raise ValueError(
+                    f"cannot enforce {item.key}, which ranks below every input: give {item.key[7:]} instead"
+                )
+        return self

@@ -13,6 +13,9 @@ from terrace.variables.references import EnvVarSource, KeySource, VolumeSource
 from terrace.variables.specs import PodPath
 
 SCP_ADDRESS = re.compile(r"[\w.][-\w.]*@(?P<host>\w[-\w.]*):(?!/{2})\S+")
+EMBEDDED_SECRET = re.compile(
+    r"https?://[^/?]*@|://[^/?:]*:[^/?]*@|[?&](sshkey|aws_access_key_secret|\w*token)=", re.IGNORECASE
+)
 GIT_REF = re.compile(r"(?![-+/])(?!.*\.\.)[^\x00-\x20\x7f~^:?*\[\\]+")
 
 
@@ -65,6 +68,13 @@ class ModuleSource(Schema):
     """Any module source: a registry address, a git address or an archive."""
     version: str = Field("", max_length=200)
     """A version constraint, for a module from a registry."""
+
+    @field_validator("source")
+    @classmethod
+    def check_source(cls, source: str) -> str:
+        if EMBEDDED_SECRET.search(source):
+            raise ValueError("must not hold credentials, which every member could read; store them in the tenant's")
+        return source
 
 
 class SshKey(Schema):

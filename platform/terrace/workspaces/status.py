@@ -26,7 +26,7 @@ class ExternalState(Reply):
     serial: int
     """Of its state."""
     resource_count: int
-    """The resources in its state."""
+    """The resources in its state. An upper bound during an apply, and after one that did not report back."""
 
 
 class WorkspaceStatus(Reply):
