@@ -92,10 +92,8 @@ class Wrapper:
     def mark_sensitive(self, complaints: str) -> bool:
         """A module may export a secret unmarked; a root module may not. Returns whether only that failed."""
         file = self._folders.source / OUTPUTS_FILE
-        lines, starts = (
-            file.read_text(encoding="utf-8").split("\n"),
-            [int(n) - 1 for n in SENSITIVE_OUTPUT.findall(complaints)],
-        )
+        lines = file.read_text(encoding="utf-8").split("\n")
+        starts = [int(number) - 1 for number in SENSITIVE_OUTPUT.findall(complaints)]
         if not starts or len(starts) != len(ERROR.findall(complaints)) or any(lines[n + 2] == MARKED for n in starts):
             return False
         for start in starts:

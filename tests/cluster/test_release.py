@@ -1,12 +1,11 @@
 """A release with default values, after the other tests have put it to work."""
 
 import json
-import re
 
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support.api import UNATTENDED
+from tests.support.api import UNATTENDED, signed_in_client
 from tests.support.helm import NAME, NAMESPACE
 from tests.support.modules import GREETING
 from tests.support.waiting import eventually
@@ -16,11 +15,8 @@ SCRAPE = "import urllib.request; print(urllib.request.urlopen('http://terrace-me
 
 def test_the_notes_lead_to_a_sign_in(release):
     assert "get secret terrace-keys -o jsonpath='{.data.admin-password}'" in release.notes
-    with httpx.Client(base_url=release.api.url, trust_env=False, follow_redirects=True) as browser:
-        token = re.search(r'csrfmiddlewaretoken" value="(\w+)', browser.get("/").text)[1]
-        form = {"csrfmiddlewaretoken": token, "username": "admin", "password": release.keys["admin-password"]}
-
-        assert "Sign out" in browser.post("/accounts/login/", data=form, headers={"Origin": release.api.url}).text
+    with signed_in_client(release.api.url, release.keys["admin-password"]) as browser:
+        assert "New tenant" in browser.get("/").text
 
 
 def test_helm_test_passes(release):

@@ -83,6 +83,13 @@ def test_after_a_restore_nothing_applies_until_a_person_says_so(cast, runner_for
     assert runner_for(workspace).plan().run.status == "applying"
 
 
+def test_an_operator_can_declare_a_restore(waiting):
+    call_command("after_restore", stdout=(printed := io.StringIO()))
+
+    assert "Canceled 1 run" in printed.getvalue()
+    assert (waiting.run.status, "restored" in waiting.run.workspace.state_doubt) == ("canceled", True)
+
+
 def test_what_a_newer_release_saved_can_be_read_but_not_run(cast, waiting):
     Tenant.objects.filter(name="acme").update(document={**cast.tenant.document, "approval": {"stricter": True}})
     Workspace.objects.update(document={"futureSource": True})

@@ -1,6 +1,8 @@
 """Drives a running Terrace through its REST API, as a script would."""
 
+import re
 import secrets
+from contextlib import contextmanager
 
 import httpx
 
@@ -122,3 +124,12 @@ class Run(Resource):
 
     def apply(self):
         return self.approve().reaches("applied")
+
+
+@contextmanager
+def signed_in_client(url, password):
+    with httpx.Client(base_url=url, trust_env=False, follow_redirects=True, timeout=60) as browser:
+        token = re.search(r'csrfmiddlewaretoken" value="(\w+)', browser.get("/").text)[1]
+        form = {"csrfmiddlewaretoken": token, "username": "admin", "password": password}
+        assert "Sign out" in browser.post("/accounts/login/", data=form, headers={"Origin": url}).text
+        yield browser

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+import redis
 
 from tests.support.api import Api
 from tests.support.waiting import eventually, free_port
@@ -82,6 +83,9 @@ class LocalTerrace:
             with suppress(FileNotFoundError):
                 content += file.read_bytes()
         return content
+
+    def broker(self):
+        return redis.Redis(unix_socket_path=self.child("config.web").environ()["TERRACE_REDIS_URL"].partition("://")[2])
 
     def manage(self, *arguments):
         subprocess.run(

@@ -17,18 +17,19 @@ def host(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def ssh(host):
+def ssh_host(host):
     with SshHost(host.root).running() as server:
         yield server
 
 
 @pytest.fixture(scope="session")
-def connected(tmp_path_factory, host):
+def connected(tmp_path_factory, host, ssh_host):
     """A Terrace that trusts the host's CA, and has it for its registries and release sites. Then comes conda-forge."""
     folder, public = tmp_path_factory.mktemp("connected"), ssl.get_default_verify_paths().cafile
     (folder / "ca.pem").write_bytes((Path(public).read_bytes() if public else b"") + b"\n" + host.ca_file.read_bytes())
     env = {
         "SSL_CERT_FILE": str(folder / "ca.pem"),
+        "TERRACE_KNOWN_HOSTS": ssh_host.known_hosts("localhost"),
         "TERRACE_CA_FILE": str(host.ca_file),
         "TERRACE_TERRAFORM_SOURCES": f"{host.url}/terraform conda-forge",
         "TERRACE_TOFU_SOURCES": f"{host.url}/tofu conda-forge",

@@ -6,7 +6,6 @@ import subprocess
 import sys
 
 import pytest
-import redis
 
 from tests.support.api import UNATTENDED
 from tests.support.local import LocalTerrace
@@ -24,12 +23,6 @@ def fragile(tmp_path_factory):
         server.env |= {"TERRACE_RUNNER_URL": f"http://127.0.0.1:{relay.port}", "TERRACE_SWEEP_SECONDS": "3"}
         with server:
             yield server
-
-
-def broker(terrace):
-    return redis.Redis(
-        unix_socket_path=terrace.child("config.worker").environ()["TERRACE_REDIS_URL"].partition("://")[2]
-    )
 
 
 def test_the_runner_retries_through_an_outage(fragile, tmp_path):
@@ -63,7 +56,7 @@ def test_lost_answers_repeat_nothing(fragile, tmp_path):
 
 def test_the_sweep_finds_a_run_whose_messages_were_lost(fragile):
     tenant, worker = fragile.api.tenant(approval=UNATTENDED), fragile.child("config.worker")
-    queue = broker(fragile)
+    queue = fragile.broker()
     worker.suspend()
     try:
         # Its last blocking read would still be handed one message.

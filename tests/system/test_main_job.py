@@ -28,14 +28,14 @@ def test_plan_approve_and_read_outputs(either_database):
 
 
 def test_a_late_approval_applies_the_planned_commit_in_a_second_runner(either_database, repository):
-    module = running("cat ../shared.txt") + 'output "path" { value = abspath(path.root) }'
-    repository.commit({"live/main.tf": module, "shared.txt": "as it was planned\n"})
+    module = running("cat ../common.txt") + 'output "path" { value = abspath(path.root) }'
+    repository.commit({"live/main.tf": module, "common.txt": "as it was planned\n"})
     source = {"url": repository.url, "path": "live"}
     workspace = either_database.api.tenant().workspace(git=source, runner={"holdSeconds": 0})
     run = workspace.run
     run.reaches("needs_approval")
     eventually(lambda: not either_database.runners_of(run))
-    repository.commit({"shared.txt": "pushed later\n"})
+    repository.commit({"common.txt": "pushed later\n"})
 
     run.apply()
 

@@ -1,6 +1,7 @@
 """Git over HTTPS and SSH, and a module registry, behind credentials, a private CA and a proxy."""
 
 import json
+import shutil
 
 import asyncssh
 import pytest
@@ -9,6 +10,12 @@ from tests.support.api import UNATTENDED
 from tests.support.hosts import Proxy, zipped
 from tests.support.local import LocalTerrace
 from tests.support.modules import GREETING
+from tests.support.tiers import unavailable
+
+
+@pytest.fixture
+def ssh(ssh_host):
+    return ssh_host if shutil.which("ssh") else unavailable("SSH", "install OpenSSH's client")
 
 
 def saying(word):
@@ -24,7 +31,8 @@ def everything_readable(terrace, workspace):
 
 
 @pytest.mark.parametrize("protocol", ["https", "ssh"])
-def test_relative_modules_a_submodule_and_a_private_nested_module(connected, tenant, host, ssh, protocol):
+def test_relative_modules_a_submodule_and_a_private_nested_module(connected, tenant, host, protocol, request):
+    ssh = request.getfixturevalue("ssh" if protocol == "ssh" else "ssh_host")
     base = f"{host.url}/git" if protocol == "https" else f"ssh://git@127.0.0.1:{ssh.port}"
     host.repository(f"private-nested-{protocol}", {"main.tf": saying("nested")})
     sub = host.repository(f"private-sub-{protocol}", {"main.tf": saying("pinned")})
@@ -77,6 +85,15 @@ def test_host_keys_are_checked(tenant, host, ssh, known):
     run = tenant.workspace(git={"url": f"ssh://git@127.0.0.1:{ssh.port}/any.git"}).run
 
     assert "Give the host's key" in run.reaches("failed")["message"]
+
+
+def test_the_operator_can_give_a_host_key_for_everyone(tenant, host, ssh):
+    host.repository("private-known", {"main.tf": GREETING})
+    tenant.credential("git", host="localhost", sshKey=ssh.key.replace("\n", "\r\n"))
+
+    run = tenant.workspace(git={"url": f"ssh://git@localhost:{ssh.port}/private-known.git"}).run
+
+    assert run.reaches("applied")["trigger"]["commit"]
 
 
 def test_a_private_registry_with_a_version_constraint(connected, tenant, host):

@@ -1,9 +1,13 @@
 """Values arrive as they were given, and secrets stay hidden."""
 
+import base64
 import json
+import re
 import secrets
 
-from tests.support.api import UNATTENDED
+import pytest
+
+from tests.support.api import UNATTENDED, signed_in_client
 from tests.support.modules import running
 
 AWKWARD = ['say "hi"', "back\\slash\\n", "two\nlines\r\n", "${x}", "%{ if x }", "007", "", " padded ", "ü ☃ 😀", "null"]
@@ -56,7 +60,20 @@ def test_the_engine_gets_its_variables_and_nothing_of_the_server(terrace):
     assert f"TF_CLI_CONFIG_FILE={terrace.data}/work/" in run.log()
 
 
-def test_no_secret_shows_anywhere_now_or_after_it_changed(terrace):
+@pytest.fixture
+def broker_traffic(terrace):
+    """Every command that Redis has had since the test began."""
+    broker = terrace.broker()
+    with broker.monitor() as monitor:
+
+        def so_far():
+            broker.echo("the end")
+            return "\n".join(iter(lambda: monitor.next_command()["command"], "ECHO the end"))
+
+        yield so_far
+
+
+def test_no_secret_shows_anywhere_now_or_after_it_changed(terrace, broker_traffic):
     old, new, key, mistyped = markers = [f"marker-{secrets.token_hex(8)}" for _ in range(4)]
     variables = [
         {"key": "password", "value": old, "sensitive": True},
@@ -71,8 +88,15 @@ def test_no_secret_shows_anywhere_now_or_after_it_changed(terrace):
     workspace.run.reaches("failed")
 
     paths = [workspace.path + below for below in ("", "outputs/", "runs/", "state-versions/")] + ["audit/"]
-    paths += [f"runs/{run['id']}/{below}" for run in workspace.runs() for below in ("log/", "plan/")]
+    paths += [f"runs/{run['id']}/{below}" for run in workspace.runs() for below in ("log/", "plan/", "variables/")]
     seen = "".join(terrace.api.http.get(path).text for path in paths).encode() + terrace.logs.encode()
+    pages = ["", workspace.path, f"{workspace.path}edit/", *(f"runs/{run['id']}/" for run in workspace.runs())]
+    with signed_in_client(terrace.url, terrace.password) as browser:
+        seen += b"".join(browser.get(f"/{page}").raise_for_status().content for page in pages)
+    traffic = broker_traffic()
+    assert "runs.dispatch" in traffic
+    # Celery sends a task's arguments in base64.
+    seen += traffic.encode() + b"".join(map(base64.b64decode, re.findall(r'"body": "([^"]+)"', traffic)))
     seen += terrace.database_files
     assert [marker for marker in markers if marker.encode() in seen] == []
     assert workspace.outputs() == {"copied": f"login:{new}"}

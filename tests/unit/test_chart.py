@@ -16,6 +16,13 @@ EVERYTHING = {
     "ingress": {"enabled": True, "host": "terrace.example.com", "tlsSecretName": "tls", "className": "traefik"},
     "httpRoute": {"enabled": True, "host": "terrace.example.com", "parentRefs": [{"name": "gateway"}]},
     "serviceMonitor": {"enabled": True, "labels": {"release": "prometheus"}},
+    "knownHosts": "one ssh-ed25519 AAAA\ntwo ssh-ed25519 BBBB\n",
+    "mirror": {
+        "cacheClaim": "cache",
+        "offlineClaim": "offline",
+        "tofuSources": ["/a", "conda-forge"],
+        "providerHosts": [],
+    },
     "podDisruptionBudget": {"enabled": True},
     "web": {"podLabels": {"app.kubernetes.io/component": "other"}, "nodeSelector": {"pool": "system"}},
     "runner": {"image": {"tag": "20261225"}, "tolerations": [{"key": "runs", "operator": "Exists"}]},
@@ -91,9 +98,22 @@ def test_values_reach_the_processes_that_need_them():
     assert env(found["worker"])["TERRACE_MAX_STATE_BYTES"] == "2000000000"
     assert env(found["worker"])["TERRACE_RUNNER_IMAGE"].endswith(":20261225")
     assert json.loads(env(found["worker"])["TERRACE_RUNNER_POD"])["tolerations"] == EVERYTHING["runner"]["tolerations"]
+    assert env(found["web"])["TERRACE_KNOWN_HOSTS"] == EVERYTHING["knownHosts"]
+    assert [env(found["web"])[f"TERRACE_{name}"] for name in ("TOFU_SOURCES", "PROVIDER_HOSTS")] == [
+        "/a conda-forge",
+        "none",
+    ]
+    claims = [
+        volume["persistentVolumeClaim"] for volume in found["web"]["volumes"] if "persistentVolumeClaim" in volume
+    ]
+    assert claims == [{"claimName": "cache"}, {"claimName": "offline", "readOnly": True}]
     assert found["web"]["nodeSelector"] == {"pool": "system"}
     assert not {"TERRACE_ENCRYPTION_KEYS", "TERRACE_DATABASE_URL"} & set(env(found["controller"]))
-    names = [name.removeprefix("TERRACE_") for name in env(found["worker"]) if name.startswith("TERRACE_")]
+    names = [
+        name.removeprefix("TERRACE_")
+        for name in env(found["worker"]) | env(found["web"])
+        if name.startswith("TERRACE_")
+    ]
     assert [name for name in names if f'"{name}"' not in settings] == []
     assert "component: other" not in yaml.safe_dump_all(manifests)
 
