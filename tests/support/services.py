@@ -22,8 +22,8 @@ class Postgres:
     def __init__(self):
         self.port, self.password = free_port(), secrets.token_hex(8)
 
-    def url(self, database):
-        return f"postgres://postgres:{self.password}@127.0.0.1:{self.port}/{database}"
+    def url(self, database, user="postgres"):
+        return f"postgres://{user}:{self.password}@127.0.0.1:{self.port}/{database}"
 
     @contextmanager
     def running(self):
@@ -46,10 +46,12 @@ class Postgres:
                     process.send_signal(signal.SIGQUIT)
 
     def new_database(self):
+        """With an owner who is no superuser, as on a managed service."""
         name = f"terrace_{secrets.token_hex(4)}"
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return self.url(name)
+            connection.execute(f"CREATE ROLE {name} LOGIN PASSWORD '{self.password}'")
+            connection.execute(f"CREATE DATABASE {name} OWNER {name}")
+        return self.url(name, user=name)
 
     def _answers(self):
         try:
