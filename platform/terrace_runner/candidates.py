@@ -9,7 +9,7 @@ from terrace_hcl.text import Unreadable, decode
 from terrace_hcl.tfvars import read_tfvars
 from terrace_runner import references
 from terrace_runner.errors import Failed
-from terrace_runner.files import inside
+from terrace_runner.files import inside, write_new
 from terrace_runner.work import Folders, Work
 
 # The server numbers its own levels: sets, the workspace and the run.
@@ -60,9 +60,9 @@ def _in_source(work: Work, folders: Folders) -> Iterator[Candidate]:
     for file in [] if "module" in work.source else _auto_files(folders.main.resolve()):
         yield from _in_file(file, file.name, AUTO_FILE, "auto", sensitive=file.resolve() in from_secrets)
         # The engine reads these itself, and only in UTF-8.
-        if (clean := decode(file.read_bytes()).encode()) != file.read_bytes():
-            file.unlink()
-            file.write_bytes(clean)
+        saved = file.read_bytes()
+        if (clean := decode(saved).encode()) != saved:
+            write_new(file, clean)
     for path in work.tfvars_paths:
         file = inside(package, path, "The tfvars path")
         if not file.is_file():

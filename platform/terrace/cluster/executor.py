@@ -45,9 +45,9 @@ class JobExecutor:
             if "deletionTimestamp" not in pod["metadata"]:
                 PODS.delete(launch.namespace, pod["metadata"]["name"])
 
-    def release(self, launch: Launch) -> None:
+    def release(self, launch: Launch, seen: Observation) -> None:
         """The Job stays, for `kubectl describe`, until the next run. But an injected container may never exit."""
-        if self.observe(launch).life == Life.EXITED:
+        if seen.life == Life.EXITED:
             pods = _pods(launch)
             if any(len(pod["spec"]["containers"]) > 1 and pod["status"]["phase"] == "Running" for pod in pods):
                 self.stop(launch)

@@ -53,7 +53,7 @@ class Executor(Protocol):
     def stop(self, launch: Launch) -> None:
         """Ask a live runner to end, with time to save its state."""
 
-    def release(self, launch: Launch) -> None:
+    def release(self, launch: Launch, seen: Observation) -> None:
         """Clear away what a runner that is gone no longer needs."""
 
     def place(self) -> str:

@@ -57,7 +57,7 @@ class LocalExecutor:
     def stop(self, launch: Launch) -> None:
         _folder(launch).terminate()
 
-    def release(self, launch: Launch) -> None:
+    def release(self, launch: Launch, seen: Observation) -> None:
         shutil.rmtree(_folder(launch).path, ignore_errors=True)
 
     def place(self) -> str:

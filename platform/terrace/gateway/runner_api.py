@@ -1,6 +1,8 @@
 """The runner protocol, which docs/runner.md describes. Each handler authenticates before it reads a body."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import TypeVar
 
 from pydantic import Field
 from starlette.requests import Request
@@ -19,6 +21,8 @@ from terrace.runs.models import Runner
 from terrace.runs.plans import PlanReport
 from terrace.runs.provenance import VariablesReport
 
+Report = TypeVar("Report", bound=Schema)
+
 
 class Claim(Schema):
     nonce: str = Field(min_length=32, max_length=200)
@@ -30,6 +34,15 @@ def bearer(request: Request) -> str:
 
 async def caller(request: Request) -> Runner:
     return await in_thread(claims.authenticate, request.path_params["runner"], bearer(request))
+
+
+async def take_report(
+    request: Request, what: str, form: type[Report], record: Callable[[Runner, Report], None]
+) -> Runner:
+    runner = await caller(request)
+    data = await read_body(request, what, "MAX_STATE_BYTES")
+    await in_thread(lambda: record(runner, form.parse(parse_json(data))))
+    return runner
 
 
 def download(blob: Blob) -> Response:
@@ -81,16 +94,12 @@ async def put_bundle(request: Request) -> Response:
 
 
 async def post_variables(request: Request) -> Response:
-    runner = await caller(request)
-    data = await read_body(request, "The variables'", "MAX_STATE_BYTES")
-    await in_thread(lambda: reports.record_variables(runner, VariablesReport.parse(parse_json(data))))
+    await take_report(request, "The variables'", VariablesReport, reports.record_variables)
     return JSONResponse({})
 
 
 async def post_plan(request: Request) -> Response:
-    runner = await caller(request)
-    data = await read_body(request, "The plan's", "MAX_STATE_BYTES")
-    await in_thread(lambda: reports.record_plan(runner, PlanReport.parse(parse_json(data))))
+    runner = await take_report(request, "The plan's", PlanReport, reports.record_plan)
     return JSONResponse({"directive": await in_thread(reports.directive, runner)})
 
 
@@ -99,9 +108,7 @@ async def begin_apply(request: Request) -> Response:
 
 
 async def finish(request: Request) -> Response:
-    runner = await caller(request)
-    data = await read_body(request, "The state's", "MAX_STATE_BYTES")
-    await in_thread(lambda: reports.finish(runner, reports.Finish.parse(parse_json(data))))
+    await take_report(request, "The state's", reports.Finish, reports.finish)
     return JSONResponse({})
 
 

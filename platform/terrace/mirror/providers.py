@@ -73,9 +73,8 @@ def package(provider: Provider, version: str, platform: str) -> store.Package:
     def fetch(target: Path) -> None:
         def attempt(source: str) -> None:
             read = _from_folder if source.startswith("/") else _from_registry if _is_registry(source) else _from_mirror
-            read(provider, source, version, platform, target)
-            # Unpacks every file, and so notices a damaged one even where no checksum is published.
-            content_hash(target)
+            hashes = read(provider, source, version, platform, target)
+            _verify(target, hashes)
 
         first_of(provider.sources, attempt, f"The provider {provider} {version} for {platform}")
 
@@ -102,32 +101,33 @@ def _in_registry(provider: Provider, source: str) -> str:
     return f"{_link(discovery, read_json(discovery)['providers.v1']).rstrip('/')}/{provider.namespace}/{provider.type}"
 
 
-def _from_registry(provider: Provider, source: str, version: str, platform: str, target: Path) -> None:
+def _from_registry(provider: Provider, source: str, version: str, platform: str, target: Path) -> list[str]:
     address = f"{_in_registry(provider, source)}/{version}/download/{platform.replace('_', '/')}"
     release = read_json(address)
     download(_link(address, release["download_url"]), target, str(release["shasum"]))
+    return []
 
 
-def _from_mirror(provider: Provider, source: str, version: str, platform: str, target: Path) -> None:
+def _from_mirror(provider: Provider, source: str, version: str, platform: str, target: Path) -> list[str]:
     address = f"{source.rstrip('/')}/{provider}/{version}.json"
     archive = read_json(address)["archives"].get(platform)
     if archive is None:
         raise Unavailable(f"it has no package for {platform}")
     download(_link(address, archive["url"]), target, None)
-    _verify(target, archive.get("hashes") or [])
+    return archive.get("hashes") or []
 
 
-def _from_folder(provider: Provider, source: str, version: str, platform: str, target: Path) -> None:
+def _from_folder(provider: Provider, source: str, version: str, platform: str, target: Path) -> list[str]:
     """The two layouts of a filesystem mirror. `providers mirror` writes hashes beside the packed one."""
     folder = Path(source, str(provider))
     if (unpacked := folder / version / platform).is_dir():
         Path(shutil.make_archive(str(target), "zip", unpacked)).rename(target)
-        return
+        return []
     download(str(folder / f"terraform-provider-{provider.type}_{version}_{platform}.zip"), target, None)
-    hashes = []
+    hashes: list[str] = []
     with suppress(Unavailable, KeyError):
         hashes = read_json(str(folder / f"{version}.json"))["archives"][platform]["hashes"]
-    _verify(target, hashes)
+    return hashes
 
 
 def _link(base: str, link: str) -> str:
@@ -138,6 +138,7 @@ def _link(base: str, link: str) -> str:
 
 
 def _verify(archive: Path, hashes: list[str]) -> None:
+    """The content hash unpacks every file, so a damaged one is noticed even where no hash is published."""
     with archive.open("rb") as file:
         own = {f"zh:{hashlib.file_digest(file, 'sha256').hexdigest()}", content_hash(archive)}
     if hashes and own.isdisjoint(hashes):

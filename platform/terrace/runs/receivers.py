@@ -35,9 +35,10 @@ def cancel_runs(workspace: Workspace, acting_user: User, **_: object) -> None:
 @receiver(tenant_deleting)
 def release_runs(tenant: Tenant, **_: object) -> None:
     for pk in tenant.workspaces.values_list("pk", flat=True):
-        if run := Workspace.objects.lock(pk).runs.unfinished().first():
+        workspace = Workspace.objects.lock(pk)
+        if run := workspace.runs.unfinished().first():
             raise Conflict(f"{run} has not ended. Cancel it before you delete the tenant.")
-        if run := unacknowledged_interruption(tenant.workspaces.get(pk=pk)):
+        if run := unacknowledged_interruption(workspace):
             raise Conflict(
                 f"{run} was interrupted, and may have left resources outside the state. Acknowledge it first."
             )

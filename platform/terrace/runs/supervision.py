@@ -91,7 +91,7 @@ def _watch(runner: Runner, seen: Observation) -> None:
 
 def _see_off(runner: Runner, seen: Observation) -> None:
     if seen.gone:
-        executor().release(runner.launch)
+        executor().release(runner.launch, seen)
         Runner.objects.filter(pk=runner.pk).update(gone=True)
     elif not runner.claimed_at or (runner.ended_at and _older(runner.ended_at, EXIT_SECONDS)):
         executor().stop(runner.launch)

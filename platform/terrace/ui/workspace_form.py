@@ -42,9 +42,9 @@ LISTS = {
     "variableSets": "Variable sets, line",
     "tfvarsPaths": "tfvars files, line",
 }
-ROW = re.compile(r"spec\.(variables|outputs|variableSets|tfvarsPaths)\[(\d+)\]\.?(\w*)")
+ROW = re.compile(rf"spec\.({'|'.join(LISTS)})\[(\d+)\]\.?(\w*)")
 TEXTS = ("inline", "backend", "providers_config", "variable_sets", "tfvars_paths", "outputs")
-LINES: tuple[str, ...] = (
+LINES = (
     "source",
     "url",
     "ref",
@@ -54,8 +54,9 @@ LINES: tuple[str, ...] = (
     "engine",
     "engine_version",
     "workspace",
+    "output_name",
+    "output_namespace",
 )
-LINES += ("output_name", "output_namespace")
 
 
 @dataclass(frozen=True)

@@ -17,14 +17,11 @@ Document = dict[str, Any]
 
 
 class Level(IntEnum):
-    """The order of precedence. Levels 1 to 3 are in the code and the environment, where only the runner sees them."""
+    """The server's levels in the order of precedence. The runner numbers those in code, files and the environment."""
 
     TENANT_SET = 4
     ATTACHED_SET = 5
-    TFVARS_PATH = 6
-    VARIABLES_FROM = 7
     WORKSPACE = 8
-    VARIABLE_FILE = 9
     RUN = 10
     ENFORCED_SET = 11
 
@@ -96,8 +93,7 @@ def entries(variables: list[Variable], references: "References") -> list[Documen
             by_alias=True, include={"key", "environment_variable", "sensitive", "hcl", "credential"}
         )
         if variable.value_from:
-            reference = references.env(variable.value_from)
-            found[variable.slot] = entry | reference | {"sensitive": variable.sensitive or reference["sensitive"]}
+            found[variable.slot] = entry | references.env(variable.value_from) | {"sensitive": variable.is_secret}
         elif variable.value_from_file:
             found[variable.slot] = entry | {"file": variable.value_from_file, "sensitive": True}
         elif variable.value is not None:
