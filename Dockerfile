@@ -16,6 +16,8 @@ RUN grep '^tree-sitter' /tmp/requirements.txt | xargs /opt/venv/bin/pip install 
 
 FROM python AS runner
 COPY --from=engine /usr/local/bin/tofu /usr/local/bin/tofu
+# Saves each run one start of the engine. terrace_runner/shipped.py reads it.
+RUN cd /usr/local/bin && ./tofu version -json >"tofu.$(stat -c %s-%Y tofu).json"
 COPY --from=parser /parser /app/platform
 COPY platform/terrace_hcl /app/platform/terrace_hcl
 COPY platform/terrace_runner /app/platform/terrace_runner

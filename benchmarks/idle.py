@@ -38,7 +38,7 @@ def five_minutes(stage: Stage) -> Iterator[object]:
         time.sleep(SECONDS / 10)
         samples.append(stage.usage())
     count = writes(stage) - before
-    memory = max(sum(sample[name][0] for name in ("web", "worker", "controller")) for sample in samples)
+    memory = max(sum(sample[name].mib for name in ("web", "worker", "controller")) for sample in samples)
     stage.note_usage("Idle with 1,000 workspaces", samples, SECONDS)
     title = "Five idle minutes with 1,000 workspaces"
     yield row(f"{title}: writes to the Kubernetes API", str(count), "", "", verdict("none", not count))

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
-from typing import Self
+from typing import NamedTuple, Self
 from urllib.parse import urlsplit
 
 from kubernetes import client, config, watch
@@ -23,6 +23,13 @@ from tests.support.waiting import eventually
 
 PATIENCE_SECONDS = 900
 COMPONENTS = ("web", "worker", "controller", "postgresql", "redis")
+
+
+class Usage(NamedTuple):
+    # The working set, which counts files that were read lately.
+    mib: float
+    own_mib: float
+    cpu_seconds: float
 
 
 class Stage:
@@ -122,22 +129,27 @@ class Stage:
             scale(1)
             self.release.connect()
 
-    def usage(self) -> dict[str, tuple[float, float]]:
-        """The kubelet's working set in MiB, and CPU seconds so far, by container."""
+    def usage(self) -> dict[str, Usage]:
+        """By container, as the kubelet sees it."""
         node = self.kubectl.find("nodes", NAMESPACE)[0]["metadata"]["name"]
         pods = json.loads(self.kubectl("get", "--raw", f"/api/v1/nodes/{node}/proxy/stats/summary"))["pods"]
         return {
-            item["name"]: (item["memory"]["workingSetBytes"] / 2**20, item["cpu"]["usageCoreNanoSeconds"] / 1e9)
+            item["name"]: Usage(
+                item["memory"]["workingSetBytes"] / 2**20,
+                item["memory"]["rssBytes"] / 2**20,
+                item["cpu"]["usageCoreNanoSeconds"] / 1e9,
+            )
             for pod in pods
             if pod["podRef"]["namespace"] == NAMESPACE
             for item in pod["containers"]
             if item["name"] in COMPONENTS
         }
 
-    def note_usage(self, title: str, samples: list[dict[str, tuple[float, float]]], seconds: float) -> None:
+    def note_usage(self, title: str, samples: list[dict[str, Usage]], seconds: float) -> None:
         parts = [
-            f"{name} {max(sample[name][0] for sample in samples):.0f} MiB and "
-            f"{(samples[-1][name][1] - samples[0][name][1]) / seconds * 1000:.0f}m"
+            f"{name} {max(sample[name].mib for sample in samples):.0f} MiB "
+            f"({max(sample[name].own_mib for sample in samples):.0f} without cached files) and "
+            f"{(samples[-1][name].cpu_seconds - samples[0][name].cpu_seconds) / seconds * 1000:.0f}m"
             for name in COMPONENTS
         ]
         self.notes.append(f"{title}, peak memory and mean CPU: {'; '.join(parts)}")

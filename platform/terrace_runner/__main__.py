@@ -1,3 +1,4 @@
+import gc
 import os
 import secrets
 import sys
@@ -21,6 +22,8 @@ def setting(name: str) -> str:
 
 
 def main() -> None:
+    # Loading the code makes many objects and no garbage.
+    gc.disable()
     control = Control()
 
     def check_alive() -> None:
@@ -40,6 +43,8 @@ def main() -> None:
     from terrace_runner.run import Run
     from terrace_runner.work import Folders, Work
 
+    gc.freeze()
+    gc.enable()
     Run(Work.from_claim(claim), server, control, Folders(folder), shipped).execute()
 
 

@@ -2,17 +2,36 @@
 
 import http.client
 import socket
+import time
 import urllib.request
 
 CONNECT_SECONDS = 5
 # Linux has all four.
 WATCHFUL = {"TCP_KEEPIDLE": 5, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3, "TCP_USER_TIMEOUT": 30_000}
+# As long as a cluster's DNS lets an answer live.
+REMEMBER_SECONDS = 30
+
+_reached: dict[tuple[str, int], tuple[str, float]] = {}
+
+
+def _connect(address: tuple[str, int]) -> socket.socket:
+    """Every call has a connection of its own, and in a pod each look-up of a name takes six DNS queries."""
+    peer, since = _reached.get(address, ("", 0.0))
+    if peer and time.monotonic() - since < REMEMBER_SECONDS:
+        try:
+            return socket.create_connection((peer, address[1]), CONNECT_SECONDS)
+        except OSError:
+            _reached.pop(address, None)
+            raise
+    connection = socket.create_connection(address, CONNECT_SECONDS)
+    _reached[address] = (connection.getpeername()[0], time.monotonic())
+    return connection
 
 
 class _Plain(http.client.HTTPConnection):
     def connect(self) -> None:
-        patience, self.timeout = self.timeout, CONNECT_SECONDS
-        super().connect()
+        patience, self.sock = self.timeout, _connect((self.host, self.port))
+        self.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.sock.settimeout(patience)
         self.sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         for name, value in WATCHFUL.items():
@@ -20,8 +39,8 @@ class _Plain(http.client.HTTPConnection):
                 self.sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
 
 
-class _Secure(_Plain, http.client.HTTPSConnection):
-    pass
+class _Secure(http.client.HTTPSConnection, _Plain):
+    """In this order TLS wraps the socket that `_Plain` has made."""
 
 
 class _Handler(urllib.request.HTTPHandler, urllib.request.HTTPSHandler):

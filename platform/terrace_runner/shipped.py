@@ -4,6 +4,7 @@ import json
 import subprocess
 import threading
 from contextlib import suppress
+from pathlib import Path
 
 from terrace_runner.errors import Failed
 
@@ -27,9 +28,15 @@ class ShippedEngine:
             self._version = self._ask()
 
     def _ask(self) -> str:
-        argv = [self.path, "version", "-json"]
         try:
-            printed = subprocess.check_output(argv, env={"CHECKPOINT_DISABLE": "1"}, cwd="/", timeout=120)
-            return str(json.loads(printed)["terraform_version"])
+            return str(json.loads(self._answer())["terraform_version"])
         except (OSError, subprocess.SubprocessError, ValueError, KeyError) as error:
             raise Failed(f"The engine {self.path} does not tell its version: {error}") from None
+
+    def _answer(self) -> bytes:
+        """The Dockerfile keeps it under the program's size and time, so a replaced program is asked afresh."""
+        with suppress(OSError):
+            program = Path(self.path).stat()
+            return Path(f"{self.path}.{program.st_size}-{int(program.st_mtime)}.json").read_bytes()
+        argv = [self.path, "version", "-json"]
+        return subprocess.check_output(argv, env={"CHECKPOINT_DISABLE": "1"}, cwd="/", timeout=120)

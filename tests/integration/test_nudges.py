@@ -7,6 +7,7 @@ import pytest
 from terrace.cluster import checked
 from terrace.core import nudges
 from terrace.core.nudges import Task
+from terrace.runs import scheduling
 from terrace.runs.tasks import dispatch_runs
 
 

@@ -84,8 +84,8 @@ class Kind:
             if error.status != 404:
                 raise
 
-    def watch(self) -> Iterator[Object]:
-        """The metadata of every object in all namespaces, then of each change, until the server ends the watch."""
+    def watch(self) -> Iterator[tuple[str, Object]]:
+        """An event's type and metadata for every object in all namespaces, then for each change, until it is ended."""
         query = {"watch": "true", "timeoutSeconds": str(WATCH_SECONDS)}
         response = _send("GET", self._path(""), None, query, ONLY_METADATA.format(""), (5, WATCH_SECONDS + 30))
         try:
@@ -93,7 +93,7 @@ class Kind:
                 event = json.loads(line)
                 if event["type"] == "ERROR":
                     raise ClusterError(event["object"].get("code", 0), event["object"].get("message", ""))
-                yield event["object"]["metadata"]
+                yield event["type"], event["object"]["metadata"]
         except (HTTPError, OSError, ValueError) as error:
             raise ClusterError(0, f"the watch broke: {error}") from None
         finally:

@@ -49,7 +49,9 @@ def reconcile_resource(address: str) -> None:
 @app.task(name=Task.SWEEP_CLUSTER.value)
 def sweep_cluster() -> None:
     for tenant_id in reconcile.tenants_to_sweep():
-        nudge(Task.RECONCILE_TENANT, tenant_id, expires=settings.SWEEP_SECONDS)
+        # Each has its own moment. All at once, they would take every thread from the runs.
+        delay = settings.SWEEP_SECONDS * (tenant_id.int % 1000) / 1000
+        nudge(Task.RECONCILE_TENANT, tenant_id, delay=delay, expires=delay + settings.SWEEP_SECONDS)
     with left_to_the_sweep("The list of tenants"):
         for address in unread_tenants():
             nudge(Task.RECONCILE_RESOURCE, str(address), expires=settings.SWEEP_SECONDS)

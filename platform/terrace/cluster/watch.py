@@ -6,11 +6,13 @@ import time
 
 from terrace.cluster.addresses import Address
 from terrace.cluster.client import ClusterError, Kind
-from terrace.cluster.inventory import RESOURCE_KINDS
+from terrace.cluster.inventory import RESOURCE_KINDS, fingerprint
 from terrace.core.nudges import Task, send
 
 logger = logging.getLogger(__name__)
 RETRY_SECONDS = 2
+# Not the status: nearly every change of that is Terrace's own, and the sweep reverts any other.
+HEEDED = ("generation", "labels", "annotations", "finalizers", "deletionTimestamp")
 
 
 def start_watches() -> list[threading.Thread]:
@@ -22,16 +24,16 @@ def start_watches() -> list[threading.Thread]:
 
 
 def watch_once(kind: Kind, known: dict[str, str]) -> dict[str, str]:
-    """Takes and returns resource versions by uid.
+    """Takes and returns, by uid, a fingerprint of what was last heeded.
 
     Each watch starts afresh, so an expired version only ends it early. The sweep covers a deletion between two.
     """
     seen: dict[str, str] = {}
     try:
-        for metadata in kind.watch():
-            uid, version = metadata["uid"], metadata["resourceVersion"]
-            seen[uid] = version
-            if known.get(uid) != version:
+        for event, metadata in kind.watch():
+            uid = metadata["uid"]
+            before, seen[uid] = seen.get(uid) or known.get(uid), fingerprint(*map(metadata.get, HEEDED))
+            if event == "DELETED" or seen[uid] != before:
                 send(Task.RECONCILE_RESOURCE, str(Address(kind, metadata.get("namespace", ""), metadata["name"])))
     except ClusterError as error:
         logger.warning("The watch on %s starts again: %s", kind.plural, error)

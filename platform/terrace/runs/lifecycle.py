@@ -30,7 +30,7 @@ WORKSPACE_STATUS: dict[str, RunStatus] = {
 PASSING = (RunStatus.STARTED, RunStatus.RUNNING)
 # The first keeps its runner, and only a dispatch makes the second.
 WITHOUT_DISPATCH = ((Status.PLANNING, Status.APPLYING), (Status.WAITING_FOR_DEPENDENCY, Status.QUEUED))
-# A run under way changes its message often. Its custom resource follows at this pace.
+# A short run is over before its custom resource would say that it is under way.
 PASSING_SECONDS = 2
 STATE_TURNED_UP = "The plan was made without a state that has turned up since."
 
@@ -139,6 +139,10 @@ def _report(workspace: Workspace) -> None:
     if (status, report) != (workspace.run_status, workspace.run_report):
         # An earlier run's result must go at once, or `kubectl wait` would take it for this one's.
         is_passing = status in PASSING and workspace.run_status in ("", *PASSING)
+        # A run under way changes its message often, so that is left to the sweep.
+        before = (workspace.run_status, workspace.run_report.get("currentRunId"))
+        is_progress = is_passing and before == (status, report["currentRunId"])
         workspace.run_status, workspace.run_report = status, report
         workspace.save(update_fields=["run_status", "run_report"])
-        nudge(Task.RECONCILE_WORKSPACE, workspace.id, delay=PASSING_SECONDS if is_passing else None)
+        if not is_progress:
+            nudge(Task.RECONCILE_WORKSPACE, workspace.id, delay=PASSING_SECONDS if is_passing else None)

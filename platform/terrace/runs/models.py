@@ -77,8 +77,7 @@ class RunQuerySet(models.QuerySet["Run"]):
 
     def lock(self, pk: uuid.UUID) -> "Run":
         """Take the workspace's lock, then read the run afresh."""
-        workspace = self._lock_workspace(pk).select_related("tenant")
-        for found in workspace:
+        for found in _locked_workspace_of(pk).select_related("tenant"):
             # A probe may have been removed while this waited for the lock.
             if run := found.runs(manager="objects").defer(*SEALED).filter(pk=pk).first():
                 return run
@@ -86,11 +85,12 @@ class RunQuerySet(models.QuerySet["Run"]):
 
     def take_lock(self, pk: uuid.UUID) -> None:
         """The same lock, for a frequent write that needs little of either row."""
-        if not self._lock_workspace(pk).values_list("pk"):
+        if not _locked_workspace_of(pk).values_list("pk"):
             raise NotFound(f"There is no run {pk}.")
 
-    def _lock_workspace(self, pk: uuid.UUID) -> models.QuerySet[Workspace]:
-        return Workspace.objects.select_for_update(no_key=True, of=["self"]).filter(runs=pk)
+
+def _locked_workspace_of(run_id: uuid.UUID) -> models.QuerySet[Workspace]:
+    return Workspace.objects.select_for_update(no_key=True, of=["self"]).filter(runs=run_id)
 
 
 class WithoutProbes(models.Manager["Run"]):
@@ -348,7 +348,12 @@ class Runner(models.Model):
 
     @classmethod
     def lock(cls, run_id: uuid.UUID, pk: uuid.UUID) -> "Runner":
-        return Run.objects.lock(run_id).runners.get(pk=pk)
+        """Take the workspace's lock, then read the runner and its run afresh."""
+        for workspace in _locked_workspace_of(run_id).select_related("tenant"):
+            for runner in cls.objects.select_related("run").defer(*SEALED_IN_RUN).filter(pk=pk, run=run_id):
+                runner.run.workspace = workspace
+                return runner
+        raise NotFound(f"There is no run {run_id}.")
 
 
 class Whereabouts(models.Model):

@@ -1,5 +1,6 @@
 """Orders the runs of workspaces that depend on each other. Callers hold the tenant's lock."""
 
+from collections.abc import Set
 from uuid import UUID
 
 from django.conf import settings
@@ -20,6 +21,7 @@ from terrace.workspaces.models import Adoption, Workspace
 
 # This takes one read of the cluster, so the run stays queued meanwhile.
 LOOKING = "Looking for an earlier state."
+UNDER_WAY = "has a run under way"
 
 
 def follow_upstreams(tenant_id: UUID) -> None:
@@ -36,8 +38,9 @@ def follow_upstreams(tenant_id: UUID) -> None:
 def hold_and_release(tenant_id: UUID, graph: Graph) -> None:
     """Moves each run that has not started between `queued` and `waiting_for_dependency`."""
     runs = Run.objects.unfinished().filter(workspace__tenant=tenant_id, status__in=NOT_STARTED)
+    busy = _with_a_run_under_way(tenant_id) if graph.upstreams else set()
     for run in runs.select_related("workspace").defer(*SEALED, "workspace__secrets"):
-        reason = why_waiting(run, graph)
+        reason = why_waiting(run, graph, busy)
         if reason != LOOKING and reason != (run.status_message if run.status == Status.WAITING_FOR_DEPENDENCY else ""):
             hold(Run.objects.lock(run.pk), reason)
 
@@ -54,15 +57,15 @@ def hold(run: Run, reason: str) -> None:
         move(run, Status.QUEUED, why_queued(run.workspace))
 
 
-def why_waiting(run: Run, graph: Graph) -> str:
-    """Empty if the run may start."""
+def why_waiting(run: Run, graph: Graph, busy: Set[str] = frozenset()) -> str:
+    """Empty if the run may start. Behind a workspace that is known to be `busy`, the answer takes no query."""
     if run.workspace.awaits_adoption:
         return LOOKING if run.workspace.adoption == Adoption.LOOKING else str(run.workspace.adoption_report["message"])
     if run.plan_only:
         return ""
     if run.deleting and (doubt := why_unsure(run.workspace)):
         return doubt
-    return _dependant_ahead(run, graph) if run.destroy else _upstream_ahead(run.workspace, graph)
+    return _dependant_ahead(run, graph) if run.destroy else _upstream_ahead(run.workspace, graph, busy)
 
 
 def _take_change(workspace: Workspace, upstream: str) -> None:
@@ -85,10 +88,21 @@ def _take_change(workspace: Workspace, upstream: str) -> None:
         announce_new_inputs(workspace, stand_in(SYSTEM), upstream=upstream)
 
 
-def _upstream_ahead(workspace: Workspace, graph: Graph) -> str:
+def _runs_under_way() -> QuerySet[Run]:
+    return Run.objects.unfinished().filter(plan_only=False).exclude(status=Status.NEEDS_APPROVAL)
+
+
+def _with_a_run_under_way(tenant_id: UUID) -> set[str]:
+    runs = _runs_under_way().filter(workspace__tenant=tenant_id, workspace__deleting_at=None)
+    return set(runs.values_list("workspace__name", flat=True))
+
+
+def _upstream_ahead(workspace: Workspace, graph: Graph, busy: Set[str]) -> str:
     direct = graph.upstreams.get(workspace.name)
     if not direct:
         return ""
+    if direct[0] in busy:
+        return f"Waiting for {direct[0]}, which {UNDER_WAY}."
     peers = Workspace.objects.live().filter(tenant=workspace.tenant_id).defer("secrets")
     ancestors = peers.filter(name__in=graph.ancestors(workspace.name))
     # Before the runs are read: a push that stops being news has its run by then.
@@ -118,9 +132,9 @@ def _with_news(workspaces: QuerySet[Workspace]) -> str:
 def _why_unsettled(upstream: Workspace) -> str:
     if upstream.deleting_at:
         return "is being deleted"
+    if _runs_under_way().filter(workspace=upstream).exists():
+        return UNDER_WAY
     runs = upstream.runs.filter(plan_only=False)
-    if runs.unfinished().exclude(status=Status.NEEDS_APPROVAL).exists():
-        return "has a run under way"
     is_complete = IS_COMPLETE & Q(inputs_revision=upstream.inputs_revision)
     last = runs.aggregate(complete=Max("number", filter=is_complete), push=Max("number", filter=Q(trigger="push")))
     if last["complete"] is None:

@@ -55,7 +55,8 @@ class ResourceProgress(Reply):
 @transaction.atomic
 def record_progress(runner: Runner, report: ProgressReport) -> None:
     """A report after the run's end is kept: it may be the only record of a resource."""
-    run = Runner.lock(runner.run_id, runner.pk).run
+    Run.objects.take_lock(runner.run_id)
+    run = Run.objects.only("status", "applier_id", "revision").get(pk=runner.run_id)
     if run.applier_id != runner.id:
         raise Forbidden("Only the runner that applies an approved plan may report progress.")
     rows = {
@@ -80,7 +81,7 @@ def record_progress(runner: Runner, report: ProgressReport) -> None:
     if run.operations.count() > (most := MOST_PER_CHANGE * settings.MAX_PLAN_CHANGES):
         raise TooLarge("The number of operations", most, "MAX_PLAN_CHANGES")
     if run.status == Status.INTERRUPTED:
-        note_leftovers(run)
+        note_leftovers(Run.objects.lock(run.pk))
     else:
         run.note_change()
 

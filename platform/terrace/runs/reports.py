@@ -129,7 +129,7 @@ def record_variables(runner: Runner, report: VariablesReport) -> None:
     runner = Runner.lock(runner.run_id, runner.pk)
     check_planning(runner)
     freeze(runner.run, report)
-    save(runner.run)
+    runner.run.note_change("provenance")
 
 
 @transaction.atomic

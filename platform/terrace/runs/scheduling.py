@@ -1,5 +1,6 @@
 """Gives a tenant's waiting runs their runners."""
 
+from collections import Counter
 from uuid import UUID
 
 from django.db import transaction
@@ -33,24 +34,36 @@ def runs_in_need_of_a_runner() -> QuerySet[Run]:
     return Run.objects.unfinished().filter(to_plan | to_apply)
 
 
-def tenants_with_work(**among: object) -> set[UUID]:
-    waiting = Run.objects.unfinished().filter(status=Status.WAITING_FOR_DEPENDENCY)
-    return {
-        tenant
-        for rows in (runs_in_need_of_a_runner(), waiting, unseen_links())
-        for tenant in rows.filter(**among).values_list("workspace__tenant", flat=True).distinct()
-    }
+def held_runs() -> QuerySet[Run]:
+    return Run.objects.unfinished().filter(status=Status.WAITING_FOR_DEPENDENCY)
+
+
+WORK = (runs_in_need_of_a_runner, held_runs, unseen_links)
+
+
+def tenants_with_work() -> set[UUID]:
+    """Those for which a dispatch may change something."""
+    queued, held, behind = (set(rows().values_list("workspace__tenant", flat=True).distinct()) for rows in WORK)
+    return (queued - _without_room(queued)) | held | behind
+
+
+def _without_room(tenant_ids: set[UUID]) -> set[UUID]:
+    at_work = Runner.objects.filter(ended_at=None).exclude(run__status=Status.NEEDS_APPROVAL)
+    busy = Counter(at_work.values_list("run__workspace__tenant", flat=True) if tenant_ids else [])
+    tenants = Tenant.objects.filter(pk__in=tenant_ids & busy.keys())
+    return {tenant.id for tenant in tenants if busy[tenant.id] >= tenant.spec.max_concurrent_runs}
 
 
 def dispatch(tenant_id: UUID | str) -> list[UUID]:
     """Returns the ids of the new runners, for the caller to start."""
-    if not tenants_with_work(workspace__tenant__pk=tenant_id):
+    if not any(rows().filter(workspace__tenant__pk=tenant_id).exists() for rows in WORK):
         return []
     notice_restore()
     with transaction.atomic():
         tenant = Tenant.objects.lock(tenant_id)
         graph = Graph(tenant.id)
-        follow_upstreams(tenant.id)
+        if graph.upstreams:
+            follow_upstreams(tenant.id)
         hold_and_release(tenant.id, graph)
         live = Runner.objects.filter(run__workspace__tenant=tenant, ended_at=None)
         places = tenant.spec.max_concurrent_runs

@@ -49,9 +49,9 @@ class Steps(Reply):
 @transaction.atomic
 def record_steps(runner: Runner, report: StepsReport) -> None:
     """Each report has all of that runner's steps, so a repeat changes nothing. It cannot touch another runner's."""
-    runner = Runner.lock(runner.run_id, runner.pk)
-    run = runner.run
-    if runner.ended_at:
+    Run.objects.take_lock(runner.run_id)
+    run = Run.objects.only("steps", "revision").filter(runners=runner, runners__ended_at=None).first()
+    if run is None:
         return
     own = [{**step.model_dump(by_alias=True), "phase": runner.phase} for step in report.steps]
     run.steps = [*(step for step in run.steps if step["phase"] != runner.phase), *own]

@@ -7,7 +7,7 @@ from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
-from terrace.core.nudges import Task, send
+from terrace.core.nudges import Task, nudge, send
 from terrace.core.schema import storable
 from terrace.executors.base import ExecutorError, Life, Observation, Unstartable, executor
 from terrace.runs.admission import launch_of
@@ -30,7 +30,7 @@ SILENT = (
     "The runner does not answer, but may still be applying. "
     "The workspace stays locked until its pod is known to be gone, or an admin breaks the lock."
 )
-# No watch tells of a pod that cannot start, and the sweep would be slow to.
+# No watch tells of a pod that cannot start, and with a long period the sweep would be slow to.
 EARLY_LOOKS_SECONDS = (3, 8)
 NOT_YET = "The runner cannot start yet: "
 SUCCESSES = (*SUCCEEDED, Status.PLANNED)
@@ -83,7 +83,8 @@ def _bring_up(runner: Runner, seen: Observation) -> None:
 
 def _look_again_soon(runner: Runner) -> None:
     for seconds in EARLY_LOOKS_SECONDS if settings.IN_CLUSTER_MODE else ():
-        send(Task.RECONCILE_RUNNER, runner.id, delay=seconds)
+        if 2 * seconds < settings.SWEEP_SECONDS / settings.RUN_SWEEPS_PER_SWEEP:
+            send(Task.RECONCILE_RUNNER, runner.id, delay=seconds)
 
 
 @transaction.atomic
@@ -96,7 +97,12 @@ def _still_starting(runner: Runner, reason: str) -> None:
         cause = reason or runner.run.status_message.partition(NOT_YET)[2] or f"it never reached {settings.RUNNER_URL}"
         end_runner(runner, Outcome.FAILED, f"The runner did not start in {limit} s: {cause}")
     elif reason and runner.run.status_message != (message := NOT_YET + reason):
-        save(runner.run, message)
+        _tell_at_once(runner.run, message)
+
+
+def _tell_at_once(run: Run, message: str) -> None:
+    save(run, message)
+    nudge(Task.RECONCILE_WORKSPACE, run.workspace_id)
 
 
 def _watch(runner: Runner, seen: Observation) -> None:
@@ -137,7 +143,7 @@ def _is_silent(runner: Runner) -> bool:
 def _note_silence(runner: Runner) -> None:
     runner = Runner.lock(runner.run_id, runner.pk)
     if not (runner.ended_at or runner.run.canceled_by):
-        save(runner.run, SILENT if _is_silent(runner) else "Applying.")
+        _tell_at_once(runner.run, SILENT if _is_silent(runner) else "Applying.")
 
 
 def _see_off(runner: Runner, seen: Observation) -> None:

@@ -1,4 +1,6 @@
 import logging
+import threading
+from collections import defaultdict
 from contextlib import suppress
 
 from django.conf import settings
@@ -13,13 +15,16 @@ from terrace.runs.restores import notice_restore
 from terrace.uploads.actions import prune_uploads
 
 logger = logging.getLogger(__name__)
+_turns = defaultdict[str, threading.Lock](threading.Lock)
 
 
 @app.task(name=Task.DISPATCH_RUNS.value)
 def dispatch_runs(tenant_id: str) -> None:
-    begin(Task.DISPATCH_RUNS, tenant_id)
     try:
-        runners = scheduling.dispatch(tenant_id)
+        # Until its turn it stands for all later nudges. Otherwise each would keep a thread waiting for the tenant.
+        with _turns[tenant_id]:
+            begin(Task.DISPATCH_RUNS, tenant_id)
+            runners = scheduling.dispatch(tenant_id)
     except (ExecutorError, NotFound) as error:
         logger.warning("The runs of tenant %s wait for the next sweep: %s", tenant_id, error)
         return

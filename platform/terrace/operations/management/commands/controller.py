@@ -11,8 +11,6 @@ from terrace.cluster.watch import start_watches
 from terrace.core.health import beat
 from terrace.core.nudges import Task, send
 
-# Runs are swept more often: it is cheap, and people wait for them.
-RUN_SWEEPS_PER_SWEEP = 3
 PRUNE_SECONDS = 3600
 
 
@@ -30,10 +28,10 @@ class Command(BaseCommand):
             if not all(watch.is_alive() for watch in watches):
                 raise CommandError("A watch died.")
             send(Task.SWEEP_RUNS, expires=settings.SWEEP_SECONDS)
-            for task in sweeps if tick % RUN_SWEEPS_PER_SWEEP == 0 else []:
+            for task in sweeps if tick % settings.RUN_SWEEPS_PER_SWEEP == 0 else []:
                 send(task, expires=settings.SWEEP_SECONDS)
             if time.monotonic() >= next_prune:
                 send(Task.PRUNE, expires=PRUNE_SECONDS)
                 next_prune = time.monotonic() + PRUNE_SECONDS
             beat()
-            time.sleep(settings.SWEEP_SECONDS / RUN_SWEEPS_PER_SWEEP)
+            time.sleep(settings.SWEEP_SECONDS / settings.RUN_SWEEPS_PER_SWEEP)
