@@ -1,14 +1,17 @@
 """What is skipped for speed must still happen whenever it would make a difference."""
 
+import threading
 import uuid
 
 import pytest
 
 from terrace.cluster import checked
+from terrace.cluster import tasks as cluster_tasks
 from terrace.core import nudges
 from terrace.core.nudges import Task
-from terrace.runs import scheduling
+from terrace.runs import scheduling, supervision
 from terrace.runs.tasks import dispatch_runs
+from tests.support.waiting import eventually
 
 
 @pytest.fixture
@@ -52,3 +55,67 @@ def test_a_check_of_a_namespace_counts_for_one_tenant_until_its_next_sweep(setti
     settings.SWEEP_SECONDS = 0
     checked.note_checked(one, "shop")
     assert not checked.is_checked(one, "shop")
+
+
+def test_a_dispatch_that_waits_for_its_turn_stands_for_later_nudges(sent, monkeypatch):
+    tenant, begun, may_end = str(uuid.uuid4()), [], threading.Event()
+
+    def dispatch(tenant_id):
+        begun.append(tenant_id)
+        may_end.wait()
+        return []
+
+    monkeypatch.setattr(scheduling, "dispatch", dispatch)
+    first, second = (threading.Thread(target=dispatch_runs, args=[tenant], daemon=True) for _ in range(2))
+    first.start()
+    eventually(lambda: begun)
+    nudges.send(Task.DISPATCH_RUNS, tenant)
+    second.start()
+    second.join(0.2)
+    nudges.send(Task.DISPATCH_RUNS, tenant)
+    assert (len(sent), len(begun)) == (1, 1)
+
+    may_end.set()
+    second.join()
+    nudges.send(Task.DISPATCH_RUNS, tenant)
+    assert (len(sent), len(begun)) == (2, 2)
+
+
+def test_the_sweep_passes_over_a_tenant_only_while_all_its_places_are_at_work(cast, runner_for):
+    cast.root("PATCH", "tenants/acme/", {"spec": {"maxConcurrentRuns": 1}})
+    runner = runner_for(cast.workspace("first"))
+    cast.workspace("second")
+    assert scheduling.tenants_with_work() == set()
+    runner.plan()
+    assert scheduling.tenants_with_work() == {cast.tenant.id}
+    cast.approver("POST", f"{runner.path}approve/", runner.approval)
+    assert scheduling.tenants_with_work() == set()
+    runner.begin().finish("failed")
+    assert scheduling.tenants_with_work() == {cast.tenant.id}
+
+
+def test_a_resource_hears_of_a_new_status_and_of_a_stuck_runner_but_not_of_progress(fleet, runner_for, monkeypatch):
+    workspace, delays = fleet.add("app"), []
+
+    def note(task, row, delay=None):
+        if task == Task.RECONCILE_WORKSPACE:
+            delays.append(delay)
+
+    for module in ("lifecycle", "supervision"):
+        monkeypatch.setattr(f"terrace.runs.{module}.nudge", note)
+    supervision._still_starting(fleet.runs("app")[0].runners.get(), "ImagePullBackOff")
+    assert delays == [2, None]
+    runner = runner_for(workspace).plan().begin()
+    assert delays == [2, None]
+    runner.finish("failed")
+    assert delays == [2, None, None]
+
+
+def test_each_tenant_is_swept_at_a_moment_of_its_own(settings, monkeypatch):
+    asked, tenants = [], [uuid.UUID(int=number) for number in (0, 250, 1500)]
+    monkeypatch.setattr(cluster_tasks.reconcile, "tenants_to_sweep", lambda: tenants)
+    monkeypatch.setattr(cluster_tasks, "unread_tenants", list)
+    monkeypatch.setattr(cluster_tasks, "nudge", lambda *_, delay, expires: asked.append((delay, expires)))
+    settings.SWEEP_SECONDS = 20
+    cluster_tasks.sweep_cluster()
+    assert asked == [(0, 20), (5, 25), (10, 30)]

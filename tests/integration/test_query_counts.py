@@ -4,6 +4,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from terrace.runs import scheduling
 from tests.support.modules import state_file
 
 QUERIES = {
@@ -64,3 +65,16 @@ def test_pages_of_the_fleet_follow_on_from_each_other(cast, waiting, monkeypatch
 
     assert [names(f"page={number}") for number in (1, 2, 3, 99)] == [["app", "a"], ["b", "c"], ["d"], ["d"]]
     assert names("status=none&page=3") == ["c", "d"]
+
+
+def test_runs_that_wait_behind_a_busy_upstream_cost_the_scheduler_no_query(cast, fleet):
+    def count_with(*names):
+        for name in names:
+            fleet.add(name, "net")
+        assert fleet.runs(names[-1])[0].status_message == "Waiting for net, which has a run under way."
+        with CaptureQueriesContext(connection) as queries:
+            scheduling.dispatch(cast.tenant.id)
+        return len(queries)
+
+    fleet.add("net")
+    assert count_with("a") == count_with("b", "c", "d")

@@ -30,3 +30,26 @@ def test_https_needs_a_trusted_certificate(monkeypatch, tmp_path):
             threading.Thread(target=server.handle_request).start()
             with pytest.raises(urllib.error.URLError, match=outcome):
                 connections.direct_opener().open(f"https://127.0.0.1:{server.server_port}/", timeout=60)
+
+
+def test_a_name_is_looked_up_again_only_after_a_failure_or_a_while(monkeypatch):
+    look_up, names = socket.getaddrinfo, []
+
+    def resolve(host, *rest):
+        names.append(host)
+        return look_up("127.0.0.1", *rest)
+
+    def call():
+        connections._connect(("terrace.test", port)).close()
+        return names.count("terrace.test")
+
+    monkeypatch.setattr(socket, "getaddrinfo", resolve)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+        assert [call(), call()] == [1, 1]
+    with pytest.raises(ConnectionRefusedError):
+        call()
+    with socket.create_server(("127.0.0.1", port)):
+        assert [call(), call()] == [2, 2]
+        monkeypatch.setattr(connections, "REMEMBER_SECONDS", 0)
+        assert call() == 3

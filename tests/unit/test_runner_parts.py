@@ -1,6 +1,7 @@
 import base64
 import io
 import json
+import os
 import subprocess
 import sys
 import tarfile
@@ -15,6 +16,7 @@ from terrace_runner.engine import Engine
 from terrace_runner.errors import Failed
 from terrace_runner.log import Log
 from terrace_runner.redaction import MASK, Redactor
+from terrace_runner.shipped import ShippedEngine
 from tests.support.local import ROOT
 
 
@@ -129,3 +131,21 @@ def test_only_a_plan_that_can_be_applied_takes_the_backends_lock(monkeypatch, pl
     work = SimpleNamespace(plan_only=plan_only, is_check=False, destroy=False, targets=[], replace=[])
 
     assert ("-lock=false" in Engine(None, work, None, None, {}).plan_options()) == plan_only
+
+
+def test_the_kept_version_of_the_engine_counts_only_until_the_program_is_replaced(tmp_path):
+    program = tmp_path / "tofu"
+
+    def install(version):
+        program.write_text(f"""#!/bin/sh\necho '{{"terraform_version": "{version}"}}'""")
+        program.chmod(0o700)
+
+    install("1.11.5")
+    (keep,) = (line for line in (ROOT / "Dockerfile").read_text().splitlines() if "tofu version" in line)
+    subprocess.run(["sh", "-c", keep.partition("&&")[2]], cwd=tmp_path, check=True)
+    program.chmod(0o600)
+    assert ShippedEngine(str(program)).version == "1.11.5"
+
+    install("1.11.6")
+    os.utime(program, (1, 1))
+    assert ShippedEngine(str(program)).version == "1.11.6"

@@ -2,29 +2,35 @@
 
 import json
 
+import pytest
 import yaml
 
 from terrace.cluster import client, watch
 from tests.support.hosts import Loopback, Quiet
 
+EXPIRED = {"type": "ERROR", "object": {"kind": "Status", "code": 410, "message": "too old resource version"}}
 
-def event(kind, name, version):
-    metadata = {"namespace": "home", "name": name, "uid": name, "resourceVersion": version}
+
+def event(kind, name, version, **changed):
+    metadata = {"namespace": "home", "name": name, "uid": name, "resourceVersion": version, "generation": 1, **changed}
     return {"type": kind, "object": {"metadata": metadata}}
 
 
-def test_after_an_expired_version_the_watch_finds_what_it_missed(settings, tmp_path, monkeypatch):
-    expired = {"type": "ERROR", "object": {"kind": "Status", "code": 410, "message": "too old resource version"}}
-    streams = [
-        [event("ADDED", "same", "1"), event("ADDED", "edited", "2"), expired],
-        [event("ADDED", "same", "1"), event("ADDED", "edited", "9"), event("ADDED", "new", "10")],
-    ]
-    asked, sent = [], []
+@pytest.fixture
+def watched(settings, tmp_path, monkeypatch):
+    """Plays one watch for each list of events, and gives the names that became tasks."""
+    pending, sent = [], []
 
     class Handler(Quiet):
         def do_GET(self):
-            asked.append(self.path)
-            self.answer(200, "".join(f"{json.dumps(item)}\n" for item in streams.pop(0)).encode())
+            events = [EXPIRED] if "resourceVersion" in self.path else pending.pop(0)
+            self.answer(200, "".join(f"{json.dumps(item)}\n" for item in events).encode())
+
+    def watched(*streams):
+        pending[:], known = streams, {}
+        for _ in streams:
+            known = watch.watch_once(client.TERRAFORMS, known)
+        return sent
 
     monkeypatch.setattr(watch, "send", lambda task, address: sent.append(address.removeprefix("Terraform/home/")))
     monkeypatch.setattr(watch, "RETRY_SECONDS", 0)
@@ -37,8 +43,25 @@ def test_after_an_expired_version_the_watch_finds_what_it_missed(settings, tmp_p
         }
         settings.KUBECONFIG = str(tmp_path / "kubeconfig")
         (tmp_path / "kubeconfig").write_text(yaml.safe_dump(config))
+        yield watched
 
-        watch.watch_once(client.TERRAFORMS, watch.watch_once(client.TERRAFORMS, {}))
 
-    assert sent == ["same", "edited", "edited", "new"]
-    assert ["resourceVersion" in path for path in asked] == [False, False]
+def test_after_an_expired_version_the_watch_finds_what_it_missed(watched):
+    first = [event("ADDED", "same", "1"), event("ADDED", "edited", "2"), EXPIRED]
+    second = [event("ADDED", "same", "1"), event("ADDED", "edited", "9", generation=2), event("ADDED", "new", "10")]
+    assert watched(first, second) == ["same", "edited", "edited", "new"]
+
+
+def test_every_change_but_one_of_the_status_alone_becomes_a_task(watched):
+    changes = {
+        "generation": 2,
+        "labels": {"a": "b"},
+        "annotations": {"a": "b"},
+        "finalizers": ["a"],
+        "deletionTimestamp": "2026-01-01T00:00:00Z",
+    }
+    names = [*changes, "deleted"]
+    events = [event("ADDED", name, "1") for name in names]
+    events += [event("MODIFIED", name, "2") for name in names]
+    events += [event("MODIFIED", name, "3", **{name: value}) for name, value in changes.items()]
+    assert watched([*events, event("DELETED", "deleted", "4")]) == names * 2
