@@ -66,7 +66,7 @@ def _rows(schema: Object, defaults: dict[str, object], prefix: str) -> Iterator[
         item = field.get("items", field)
         path = f"{prefix}{name}{'[]' if 'items' in field else ''}"
         default = defaults.get(f"{prefix}{name}".replace("[]", ""))
-        shown = f"`{json.dumps(default)}`" if isinstance(default, bool | int) else ""
+        shown = f"`{json.dumps(default)}`" if isinstance(default, bool | int | str) and default != "" else ""
         # Kubernetes' own types have no description here.
         if "description" not in field:
             continue
