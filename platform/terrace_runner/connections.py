@@ -42,6 +42,12 @@ class _Plain(http.client.HTTPConnection):
 class _Secure(http.client.HTTPSConnection, _Plain):
     """In this order TLS wraps the socket that `_Plain` has made."""
 
+    def connect(self) -> None:
+        # The handshake is part of connecting.
+        patience, self.timeout = self.timeout, CONNECT_SECONDS
+        super().connect()
+        self.sock.settimeout(patience)
+
 
 class _Handler(urllib.request.HTTPHandler, urllib.request.HTTPSHandler):
     def http_open(self, req: urllib.request.Request) -> http.client.HTTPResponse:

@@ -11,6 +11,7 @@ from terrace.core import nudges
 from terrace.core.nudges import Task
 from terrace.runs import scheduling, supervision
 from terrace.runs.tasks import dispatch_runs
+from terrace.tenants.models import Tenant
 from tests.support.waiting import eventually
 
 
@@ -94,6 +95,15 @@ def test_the_sweep_passes_over_a_tenant_only_while_all_its_places_are_at_work(ca
     assert scheduling.tenants_with_work() == {cast.tenant.id}
 
 
+def test_a_tenant_of_a_later_release_does_not_stop_the_sweep(cast, runner_for):
+    runner_for(cast.workspace("first"))
+    cast.workspace("second")
+    later = {"groups": [{"name": "audit", "role": "auditor"}]}
+    for document, due in ((later, {cast.tenant.id}), ({**later, "maxConcurrentRuns": 1}, set())):
+        Tenant.objects.filter(pk=cast.tenant.id).update(document=document)
+        assert scheduling.tenants_with_work() == due
+
+
 def test_a_resource_hears_of_a_new_status_and_of_a_stuck_runner_but_not_of_progress(fleet, runner_for, monkeypatch):
     workspace, delays = fleet.add("app"), []
 
@@ -119,3 +129,14 @@ def test_each_tenant_is_swept_at_a_moment_of_its_own(settings, monkeypatch):
     settings.SWEEP_SECONDS = 20
     cluster_tasks.sweep_cluster()
     assert asked == [(0, 20), (5, 25), (10, 30)]
+
+
+@pytest.mark.parametrize(("expires", "is_swept"), [(None, True), (600, True), (-1, False)])
+def test_a_sweep_that_has_waited_past_its_time_is_dropped(monkeypatch, expires, is_swept):
+    swept, tenant = [], str(uuid.uuid4())
+    monkeypatch.setattr(cluster_tasks.reconcile, "reconcile_tenant", swept.append)
+    message = nudges.app.amqp.create_task_message("id", Task.RECONCILE_TENANT.value, [tenant], expires=expires)
+    cluster_tasks.reconcile_tenant.push_request(**message.headers)
+    cluster_tasks.reconcile_tenant.run(tenant)
+    cluster_tasks.reconcile_tenant.pop_request()
+    assert swept == [tenant] * is_swept

@@ -5,7 +5,8 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from terrace.runs import scheduling
-from tests.support.modules import state_file
+from terrace.workspaces.models import Workspace
+from tests.support.modules import GREETING, state_file
 
 QUERIES = {
     "/": 12,
@@ -22,7 +23,8 @@ QUERIES = {
 
 @pytest.fixture
 def grow(cast, runner_for):
-    """Adds an applied workspace, a plan that waits for the admin, one that has their approval, and one of their own."""
+    """Adds an applied workspace, a plan that waits for the admin, one that has their approval, one of their own,
+    and a tenant in which they are a mere approver."""
     cast.root("PATCH", "tenants/acme/", {"spec": {"approval": {"required": 2}, "maxConcurrentRuns": 50}})
 
     def grow(number):
@@ -32,6 +34,10 @@ def grow(cast, runner_for):
         applied.begin().upload(state_file(1)).finish()
         cast.admin("POST", f"tenants/acme/workspaces/w{number}a/runs/")
         runner_for(applied.run.workspace).plan()
+        cast.root("POST", "tenants/", {"name": f"t{number}"})
+        cast.root("POST", f"tenants/t{number}/members/", {"username": "admin", "role": "approver"})
+        cast.root("POST", f"tenants/t{number}/workspaces/", {"name": "w", "spec": {"inline": GREETING}})
+        runner_for(Workspace.objects.get(tenant__name=f"t{number}")).plan()
 
     return grow
 
@@ -50,7 +56,7 @@ def test_each_list_makes_the_same_few_queries_at_any_size(cast, grow):
     grow(1)
     grow(2)
 
-    assert len(cast.admin("GET", "inbox/")["results"]) == 6
+    assert len(cast.admin("GET", "inbox/")["results"]) == 9
     assert small == {path: count(path) for path in QUERIES} == QUERIES
 
 

@@ -19,6 +19,12 @@ def test_a_server_that_drops_connections_is_given_up_before_the_kernel_would(mon
             connections.direct_opener().open(address, timeout=600)
 
 
+def test_a_server_that_stalls_in_the_handshake_is_given_up_as_soon(monkeypatch):
+    monkeypatch.setattr(connections, "CONNECT_SECONDS", 0.1)
+    with socket.create_server(("127.0.0.1", 0)) as mute, pytest.raises(urllib.error.URLError, match="handshake"):
+        connections.direct_opener().open(f"https://127.0.0.1:{mute.getsockname()[1]}/", timeout=86_400)
+
+
 def test_https_needs_a_trusted_certificate(monkeypatch, tmp_path):
     authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(context)

@@ -12,6 +12,7 @@ from terrace.admin.spec_form import SpecForm
 from terrace.tenants import actions
 from terrace.tenants.api import NewTenant
 from terrace.tenants.models import Member, Role, RunNamespace, Tenant
+from terrace.tenants.specs import DEFAULT_CONCURRENT_RUNS
 from terrace.tenants.status import status_of
 from terrace.variables.models import VariableSet
 from terrace.workspaces.models import Workspace
@@ -51,7 +52,7 @@ class TenantForm(SpecForm):
 
     name = forms.CharField(help_text="Lowercase letters, digits and '-'. It cannot change.")
     display_name = forms.CharField(required=False)
-    max_concurrent_runs = forms.IntegerField(label="Runs at once", initial=5)
+    max_concurrent_runs = forms.IntegerField(label="Runs at once", initial=DEFAULT_CONCURRENT_RUNS)
     run_namespaces = Lines(help_text="One a line. The first is its home, and cannot change. Default: terrace-NAME.")
     output_namespaces = Lines(help_text="Further namespaces that it may deliver outputs to, one a line.")
     default_output_namespace = forms.CharField(required=False, help_text="Default: each workspace's own.")

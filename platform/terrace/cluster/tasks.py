@@ -1,9 +1,11 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 
 import redis
 from django.conf import settings
+from django.utils import timezone
 
 from terrace.cluster import reconcile, resources
 from terrace.cluster.addresses import Address
@@ -22,13 +24,16 @@ def left_to_the_sweep(subject: str) -> Iterator[None]:
     try:
         yield
     except (ClusterError, NotOurs, NotFound, redis.RedisError) as error:
-        # A conflict means that the object has changed, and that change has a task of its own.
+        # A conflict only means that the object has changed meanwhile.
         level = logging.DEBUG if getattr(error, "status", 0) == 409 else logging.WARNING
         logger.log(level, "%s waits for the next sweep: %s", subject, error)
 
 
 @app.task(name=Task.RECONCILE_TENANT.value)
 def reconcile_tenant(tenant_id: str) -> None:
+    # Celery lets a delayed task wait for a thread however long, and a backlog of sweeps would hold up the runs.
+    if (expires := reconcile_tenant.request.expires) and datetime.fromisoformat(str(expires)) < timezone.now():
+        return
     with left_to_the_sweep(f"The tenant {tenant_id}"), one_at_a_time(tenant_id):
         reconcile.reconcile_tenant(tenant_id)
 

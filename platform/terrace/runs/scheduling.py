@@ -19,6 +19,7 @@ from terrace.runs.ordering import follow_upstreams, hold, hold_and_release, why_
 from terrace.runs.restores import notice_restore
 from terrace.runs.upstreams import NoValue, take_values, unseen_links
 from terrace.tenants.models import Tenant
+from terrace.tenants.specs import DEFAULT_CONCURRENT_RUNS
 from terrace.workspaces.graph import Graph
 from terrace.workspaces.models import Workspace
 
@@ -50,8 +51,9 @@ def tenants_with_work() -> set[UUID]:
 def _without_room(tenant_ids: set[UUID]) -> set[UUID]:
     at_work = Runner.objects.filter(ended_at=None).exclude(run__status=Status.NEEDS_APPROVAL)
     busy = Counter(at_work.values_list("run__workspace__tenant", flat=True) if tenant_ids else [])
-    tenants = Tenant.objects.filter(pk__in=tenant_ids & busy.keys())
-    return {tenant.id for tenant in tenants if busy[tenant.id] >= tenant.spec.max_concurrent_runs}
+    # Not by the spec: one that this release cannot read would stop the sweep for every tenant.
+    limits = Tenant.objects.filter(pk__in=tenant_ids & busy.keys()).values_list("pk", "document__maxConcurrentRuns")
+    return {pk for pk, places in limits if busy[pk] >= (places or DEFAULT_CONCURRENT_RUNS)}
 
 
 def dispatch(tenant_id: UUID | str) -> list[UUID]:

@@ -7,6 +7,8 @@ from terrace.core.names import NamespaceName, ObjectName
 from terrace.core.schema import Schema
 from terrace.tenants.approval import ApprovalPolicy
 
+DEFAULT_CONCURRENT_RUNS = 5
+
 
 class RunnerAccount(Schema):
     name: ObjectName
@@ -36,7 +38,7 @@ class TenantSpec(Schema):
     """Further namespaces that it may deliver outputs to."""
     default_output_namespace: NamespaceName | None = None
     """One of the run or output namespaces. Default: each workspace's own namespace."""
-    max_concurrent_runs: int = Field(5, ge=1, le=1000)
+    max_concurrent_runs: int = Field(DEFAULT_CONCURRENT_RUNS, ge=1, le=1000)
     """How many runners work at once. One that waits for a decision gives up its place when another run needs it."""
     approval: ApprovalPolicy = ApprovalPolicy()
     """When a plan waits for people."""
