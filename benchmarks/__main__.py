@@ -16,6 +16,7 @@ MEASURES = {
     "changes": pages.run_page,
     "aws": aws.network_and_buckets,
     "growth": growth.states_and_plans,
+    "backlog": runs.backlog,
     "burst": runs.burst,
     "idle": idle.five_minutes,
 }

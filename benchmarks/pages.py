@@ -41,12 +41,13 @@ def lists(stage: Stage) -> Iterator[object]:
     sizes = []
     with stage.without_workers(), signed_in_client(stage.api.url, password, "member") as browser:
         browser.headers["Authorization"] = f"Bearer {token}"
-        sides = [partial(fetch, browser, path.format(tenant=fleet.tenants[1].name)) for path in LISTS.values()]
+        paths = [path.format(tenant=fleet.tenants[1].name) for path in LISTS.values()]
         for size, waiting in ((100, 60), (10_000, 600)):
             fleet.grow(size)
             fleet.leave_waiting(waiting)
             time.sleep(10)
-            sizes.append(in_turns(*sides, times=41))
+            assert all(COPY in browser.get(path).text for path in paths), "The member does not see the fleet."
+            sizes.append(in_turns(*(partial(fetch, browser, path) for path in paths), times=41))
         fleet.remove()
     for title, small, large in zip(LISTS, *sizes, strict=True):
         yield Ratio(f"{title} at 10,000 workspaces and 200,000 runs; against 100 and 2,000", large, small, 1.5)

@@ -23,6 +23,7 @@ SETTLE_SECONDS = 4
 TENANTS, RUNS_EACH = 20, 10
 # An even share would be 5.
 FAIR_SHARE = 3
+BACKLOG, LATECOMERS = 60, 3
 
 
 def bare_run(stage: Stage) -> float:
@@ -83,6 +84,16 @@ def chain(stage: Stage) -> Iterator[object]:
     yield Ratio("A chain of five workspaces; against five single runs, one after the other", *sides, 1.1)
 
 
+def backlog(stage: Stage) -> Iterator[object]:
+    """In the burst no tenant is ahead. Here one is, and serving in order of arrival would fail."""
+    busy, *others = (stage.tenant() for _ in range(1 + LATECOMERS))
+    ahead = [start(stage, busy) for _ in range(BACKLOG)]
+    last = max(stage.arrival(word) for word in [start(stage, tenant) for tenant in others])
+    left = sum(stage.arrival(word) > last for word in ahead)
+    title = f"One tenant's {BACKLOG} runs that were left when {LATECOMERS} others had each ended one, queued after them"
+    yield row(title, str(left), "", "", verdict("at least half", 2 * left >= BACKLOG))
+
+
 def burst(stage: Stage) -> Iterator[object]:
     """Each tenant has one place, so both sides run 20 pods at a time."""
     tenants = [stage.tenant(maxConcurrentRuns=1) for _ in range(TENANTS)]
@@ -112,7 +123,8 @@ def burst(stage: Stage) -> Iterator[object]:
         for side, samples in zip((through_terrace, bare), rates, strict=True):
             samples.append(TENANTS * RUNS_EACH * 60 / side())
             # Or the kubelet would have more ended pods to look after in each round.
-            stage.kubectl("delete", "jobs", "--all", "--all-namespaces", "--wait=false")
+            for namespace in (stage.home, *(tenant.namespace for tenant in tenants)):
+                stage.kubectl("delete", "jobs", "--all", "-n", namespace, "--wait=false")
             time.sleep(20)
     yield Ratio("200 runs of 20 tenants, queued at once; against 200 bare Jobs", *rates, 0.5, "a minute", is_floor=True)
     title = "The least served tenant's runs when half of all had ended"
