@@ -40,7 +40,8 @@ def test_a_pod_in_another_namespace_reads_the_output(api, kubectl):
 
     reference = {"name": "GREETING", "valueFrom": {"secretKeyRef": {"name": "greeting", "key": "GREETING"}}}
     assert kubectl.printed_by_a_pod(shop, 'echo "$GREETING"', [reference]) == "hello from-a-secret\n"
-    kubectl("wait", "tf/app", "-n", tenant.namespace, "--for=condition=Ready", "--for=condition=OutputsDelivered")
+    for condition in ("Ready", "OutputsDelivered"):
+        kubectl("wait", "tf/app", "-n", tenant.namespace, f"--for=condition={condition}")
     resource = kubectl.get("tf", "app", tenant.namespace)
     assert (resource["status"]["runStatus"], resource["status"]["outputSecretNamespace"]) == ("Completed", shop)
     (pod,) = kubectl.pods_of(tenant, workspace.run)
