@@ -26,6 +26,8 @@ parser.add_argument("names", nargs="*", metavar="MEASURE", help=f"Of {', '.join(
 names = parser.parse_args().names or [name for name in MEASURES if name != "idle"]
 if unknown := set(names) - MEASURES.keys():
     parser.error(f"there is no measure {', '.join(sorted(unknown))}")
+if "idle" in names and len(names) > 1:
+    parser.error("idle needs an installation of its own: run it alone")
 
 with Stage.opened() as stage:
     print(HEADER)
