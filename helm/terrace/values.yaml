@@ -51,7 +51,7 @@ login:
 web:
   replicas: 1
   resources:
-    requests: {cpu: 100m, memory: 160Mi}
+    requests: {cpu: 100m, memory: 192Mi}
     limits: {memory: 1Gi}
   podAnnotations: {}
   podLabels: {}
