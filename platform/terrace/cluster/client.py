@@ -4,13 +4,13 @@ import json
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 from django.conf import settings
 from urllib3.exceptions import HTTPError
 
 from terrace.cluster.checked import check_again
+from terrace.core.once import once
 from terrace.executors.base import ExecutorError
 
 Object = dict[str, Any]
@@ -121,7 +121,7 @@ VARIABLE_SETS = Kind(f"{GROUP}/{VERSION}", "VariableSet", "variablesets")
 TERRAFORMS = Kind(f"{GROUP}/{VERSION}", "Terraform", "terraforms")
 
 
-@cache
+@once
 def connect() -> Any:
     """The named kubeconfig, or the pod's own account. Never an ambient kubeconfig."""
     # Imported late: it costs about a second and 60 MB, which `terrace up` without a cluster never needs.

@@ -3,7 +3,7 @@
 import logging
 from contextlib import suppress
 from enum import StrEnum
-from functools import cache, partial
+from functools import partial
 from uuid import UUID
 
 import redis
@@ -13,6 +13,8 @@ from django.db import transaction
 from kombu.exceptions import KombuError
 from redis.backoff import NoBackoff
 from redis.retry import Retry
+
+from terrace.core.once import once
 
 logger = logging.getLogger(__name__)
 
@@ -98,6 +100,6 @@ def redis_url() -> str:
     return str(settings.REDIS_URL).replace("redis+socket://", "unix://", 1)
 
 
-@cache
+@once
 def redis_client() -> redis.Redis:
     return redis.Redis.from_url(redis_url(), socket_connect_timeout=1, socket_timeout=2, retry=Retry(NoBackoff(), 1))

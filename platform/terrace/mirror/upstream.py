@@ -4,7 +4,6 @@ import hashlib
 import json
 import ssl
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -12,6 +11,7 @@ from urllib.parse import urlsplit
 import httpx
 
 from terrace.core.errors import Refusal
+from terrace.core.once import once
 
 T = TypeVar("T")
 LARGEST_DOCUMENT = 64 * 1024 * 1024
@@ -91,7 +91,7 @@ def _from_server(url: str) -> Iterator[bytes]:
         yield from response.iter_bytes()
 
 
-@cache
+@once
 def _client() -> httpx.Client:
     # OpenSSL's own defaults, so that a private CA counts beside the public ones.
     return httpx.Client(
