@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from benchmarks.figures import Ratio, in_turns
+from benchmarks.footprint import note_runner
 from benchmarks.runs import ENGINE, SETTLE_SECONDS, whole_run
 from benchmarks.stage import Stage
 from terrace_cli import programs
@@ -77,6 +78,7 @@ def network_and_buckets(stage: Stage) -> Iterator[object]:
             return seconds
 
         sides = in_turns(lambda: whole_run(stage, tenant, code), bare, times=3, pause=SETTLE_SECONDS)
+        note_runner(stage, tenant, "the AWS provider", code)
     yield Ratio("A VPC, three subnets and two buckets on the AWS provider; against a bare Job", *sides, 1.4)
 
 

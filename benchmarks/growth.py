@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from benchmarks.figures import Ratio
-from benchmarks.limits import MIB, Bench, before_plan, large_state, plan_report
+from benchmarks.limits import MIB, Bench, as_file, before_plan, large_state, plan_report
 from tests.support.api import signed_in_client
 from tests.support.local import LocalTerrace
 from tests.support.modules import GREETING
@@ -43,7 +43,7 @@ def measure(database: str, case: Callable[[Bench, str, int], None], size: int) -
 def through_a_state(bench: Bench, name: str, mebibytes: int) -> None:
     workspace, state = bench.tenant.workspace(name, inline="#", autoPlan=False), large_state(1, mebibytes)
     with bench.case(name):
-        bench.api.http.post(f"{workspace.path}state-versions/", content=state).raise_for_status()
+        bench.api.http.post(f"{workspace.path}state-versions/", content=as_file(state)).raise_for_status()
         assert bench.api.http.get(f"{workspace.path}state/").content == state
 
 
@@ -56,7 +56,7 @@ def through_a_plan(bench: Bench, name: str, changes: int) -> None:
     ):
         runner.put("bundle", content=b"bundle").raise_for_status()
         with bench.case(name):
-            runner.post("plan", content=report).raise_for_status()
+            runner.post("plan", content=as_file(report)).raise_for_status()
             assert f"+{changes}" in browser.get(f"/{workspace.run.path}").text
             plan = bench.api.http.get(f"{workspace.run.path}plan/").content
     assert len(json.loads(plan)["resources"]) == changes

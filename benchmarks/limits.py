@@ -1,6 +1,7 @@
 """Each limit, at its default and just past it, under a cap on memory and time: `python -m benchmarks.limits`."""
 
 import hashlib
+import io
 import json
 import secrets
 import sys
@@ -84,9 +85,10 @@ class Bench:
         workspace, http = self.tenant.workspace("state", inline="#", autoPlan=False), self.api.http
         first, second = large_state(1), large_state(2)
         with self.case("A state of 256 MiB, with 50,000 resources: upload"):
-            version = http.post(f"{workspace.path}state-versions/", content=first).raise_for_status().json()["id"]
+            answer = http.post(f"{workspace.path}state-versions/", content=as_file(first))
+            version = answer.raise_for_status().json()["id"]
         with self.case("Write another through the backend"):
-            http.post(f"{workspace.path}state/", content=second).raise_for_status()
+            http.post(f"{workspace.path}state/", content=as_file(second)).raise_for_status()
         with self.case("Download it four times at once"), ThreadPoolExecutor() as pool:
             copies = pool.map(lambda _: http.get(f"{workspace.path}state/").content == second, range(4))
             assert all(copies)
@@ -97,7 +99,8 @@ class Bench:
         with self.case("Restore the first"):
             assert self.api.call("POST", f"{workspace.path}state-versions/{version}/restore/")["serial"] == 3
         with self.case("One byte more: refused"):
-            refused(http.post(f"{workspace.path}state/", content=first.ljust(256 * MIB + 1)), "MAX_STATE_BYTES")
+            too_large = as_file(first.ljust(256 * MIB + 1))
+            refused(http.post(f"{workspace.path}state/", content=too_large), "MAX_STATE_BYTES")
 
     def plan(self) -> None:
         workspace = self.tenant.workspace(
@@ -107,10 +110,10 @@ class Bench:
         with self.as_the_runner_of(workspace) as runner:
             runner.put("bundle", content=b"bundle").raise_for_status()
             with self.case("A plan of 50,001 changes: refused"):
-                refused(runner.post("plan", content=bodies[0]), "MAX_PLAN_CHANGES")
+                refused(runner.post("plan", content=as_file(bodies[0])), "MAX_PLAN_CHANGES")
             title = "A plan of 50,000 changes with 10 attributes each: report it and open its page"
             with signed_in_client(self.server.url, self.server.password) as browser, self.case(title):
-                runner.post("plan", content=bodies[1]).raise_for_status()
+                runner.post("plan", content=as_file(bodies[1])).raise_for_status()
                 assert "+50000" in browser.get(f"/{workspace.run.path}").text
             with self.case("Read it through the API"):
                 assert len(workspace.run.read("plan/")["resources"]) == CHANGES
@@ -163,6 +166,11 @@ class Bench:
             assert "first" in workspace.resources()
 
 
+def as_file(body: bytes) -> io.BytesIO:
+    """As the command sends it. Given bytes, httpx copies the rest after each partial send, in quadratic time."""
+    return io.BytesIO(body)
+
+
 def before_plan(script: str) -> list[dict[str, object]]:
     return [{"for": ["preplan"], "script": {"inline": script}}]
 
@@ -172,12 +180,12 @@ def refused(answer: httpx.Response, limit: str) -> None:
     assert limit in answer.text, answer.text
 
 
-def plan_report(count: int) -> str:
+def plan_report(count: int) -> bytes:
     attributes = [{"path": f"setting_{n}", "after": '"some value"'} for n in range(10)]
     change = {"type": "terraform_data", "action": "create", "attributes": attributes}
     changes = [{"address": f"terraform_data.many[{n}]", **change} for n in range(count)]
     report = {"hasChanges": True, "planSha256": "0" * 64, "commit": "", "engineVersion": "1.11.5"}
-    return json.dumps({**report, "plan": {"resources": changes, "outputs": []}})
+    return json.dumps({**report, "plan": {"resources": changes, "outputs": []}}).encode()
 
 
 def large_state(serial: int, mebibytes: int = 256) -> bytes:

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import datetime
 
 from benchmarks.figures import Ratio, in_turns, row, timed, verdict
+from benchmarks.footprint import note_runner
 from benchmarks.stage import Stage
 from tests.support.api import Tenant
 
@@ -45,6 +46,7 @@ def single(stage: Stage) -> Iterator[object]:
     tenant = stage.tenant()
     sides = in_turns(lambda: whole_run(stage, tenant), lambda: bare_run(stage), times=15, pause=SETTLE_SECONDS)
     yield Ratio("An unattended run of 10 resources, to the value in the Secret; against a bare Job", *sides, 2)
+    note_runner(stage, tenant, "10 resources", CODE)
 
 
 def approval(stage: Stage) -> Iterator[object]:
