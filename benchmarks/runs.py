@@ -89,11 +89,21 @@ def chain(stage: Stage) -> Iterator[object]:
 def backlog(stage: Stage) -> Iterator[object]:
     """In the burst no tenant is ahead. Here one is, and serving in order of arrival would fail."""
     busy, *others = (stage.tenant() for _ in range(1 + LATECOMERS))
-    ahead = [start(stage, busy) for _ in range(BACKLOG)]
-    last = max(stage.arrival(word) for word in [start(stage, tenant) for tenant in others])
-    left = sum(stage.arrival(word) > last for word in ahead)
-    title = f"One tenant's {BACKLOG} runs that were left when {LATECOMERS} others had each ended one, queued after them"
-    yield row(title, str(left), "", "", verdict("at least half", 2 * left >= BACKLOG))
+
+    def overtaking() -> tuple[int, int]:
+        ahead = [start(stage, busy) for _ in range(BACKLOG)]
+        # The first have ended by now, and say nothing about who overtakes whom.
+        joined = time.monotonic()
+        last = max(stage.arrival(word) for word in [start(stage, tenant) for tenant in others])
+        ends = [stage.arrival(word) for word in ahead]
+        time.sleep(SETTLE_SECONDS)
+        return sum(end > last for end in ends), sum(end > joined for end in ends)
+
+    rounds = [overtaking() for _ in range(3)]
+    title = f"One tenant's waiting runs that were left when {LATECOMERS} other tenants had each queued and ended one"
+    is_fair = all(2 * left >= waiting > 0 for left, waiting in rounds)
+    figures = ", ".join(f"{left} of {waiting}" for left, waiting in rounds)
+    yield row(title, figures, "", "", verdict("at least half", is_fair))
 
 
 def burst(stage: Stage) -> Iterator[object]:
