@@ -1,10 +1,13 @@
 """The chart as Helm 3 and 4 render it."""
 
 import json
+from uuid import uuid4
 
 import pytest
 import yaml
 
+from terrace.cluster import jobs
+from terrace.executors.base import Launch
 from terrace.operations.chart_schema import NUMBERS
 from tests.support.helm import CHART, helm, render
 from tests.support.local import ROOT
@@ -97,6 +100,14 @@ def test_every_pod_is_confined_and_can_be_pulled():
         assert container["securityContext"]["readOnlyRootFilesystem"]
         assert set(container["resources"]["requests"]) == {"cpu", "memory"}
         assert pod["imagePullSecrets"] == [{"name": "registry"}]
+
+
+def test_a_runner_requests_enough_for_the_aws_provider_with_or_without_the_chart(settings):
+    launch = Launch(*[uuid4()] * 4, "home", {}, {})
+    for runner_pod in (json.loads(env(pods(render({}))["worker"])["TERRACE_RUNNER_POD"]), {}):
+        settings.RUNNER_POD = runner_pod
+        (container,) = jobs.job(launch)["spec"]["template"]["spec"]["containers"]
+        assert container["resources"] == {"requests": {"cpu": "100m", "memory": "512Mi"}}
 
 
 def test_values_reach_the_processes_that_need_them():
