@@ -1,6 +1,6 @@
 import threading
 from collections.abc import Callable
-from functools import cache
+from functools import cache, update_wrapper
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
@@ -15,6 +15,7 @@ class once(Generic[T]):
 
     def __init__(self, build: Callable[[], T]) -> None:
         self._build, self._turn = cache(build), threading.Lock()
+        update_wrapper(self, build)
 
     def __call__(self) -> T:
         with self._turn:
