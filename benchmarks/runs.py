@@ -25,6 +25,8 @@ TENANTS, RUNS_EACH = 20, 10
 # An even share would be 5.
 FAIR_SHARE = 3
 BACKLOG, LATECOMERS = 60, 3
+# With fewer, the five that are running could pass for half of them.
+LEAST_UNFINISHED = 20
 
 
 def bare_run(stage: Stage) -> float:
@@ -100,9 +102,12 @@ def backlog(stage: Stage) -> Iterator[object]:
         return sum(end > last for end in ends), sum(end > joined for end in ends)
 
     rounds = [overtaking() for _ in range(3)]
-    title = f"One tenant's waiting runs that were left when {LATECOMERS} other tenants had each queued and ended one"
-    is_fair = all(2 * left >= waiting > 0 for left, waiting in rounds)
-    figures = ", ".join(f"{left} of {waiting}" for left, waiting in rounds)
+    for tenant in (busy, *others):
+        tenant.discard()
+        stage.api.call("GET", tenant.path, expect=404)
+    title = f"One tenant's unfinished runs that were left when {LATECOMERS} other tenants had each queued and ended one"
+    is_fair = all(2 * left >= unfinished >= LEAST_UNFINISHED for left, unfinished in rounds)
+    figures = ", ".join(f"{left} of {unfinished}" for left, unfinished in rounds)
     yield row(title, figures, "", "", verdict("at least half", is_fair))
 
 

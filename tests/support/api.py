@@ -56,7 +56,7 @@ class Tenant(Resource):
     def discard(self):
         """Forgets its resources and deletes it, unless something is in the way."""
         http = self.api.http
-        for item in http.get(f"{self.path}workspaces/").json().get("results", []):
+        for item in http.get(f"{self.path}workspaces/?limit=200").json().get("results", []):
             path = f"{self.path}workspaces/{item['name']}/"
             for run in http.get(f"{path}runs/").json()["results"]:
                 if run["status"] == "interrupted" or not run["finishedAt"]:
