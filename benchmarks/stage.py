@@ -100,7 +100,7 @@ class Stage:
             "image": self.kubectl.runner_image,
             "command": ["bash", "-ec", f"cd /tmp\n{script}\n{report}"],
             "env": [{"name": name, "value": value} for name, value in env.items()],
-            "resources": {"requests": {"cpu": "100m", "memory": "512Mi"}},
+            "resources": {"requests": {"cpu": "100m", "memory": "640Mi"}},
             "securityContext": CONFINED,
             "volumeMounts": [{"name": "work", "mountPath": "/tmp"}],
         }

@@ -93,7 +93,7 @@ runner:
     pullPolicy: IfNotPresent
   # No memory limit: an engine that is killed during an apply can lose state, and providers vary widely.
   resources:
-    requests: {cpu: 100m, memory: 512Mi}
+    requests: {cpu: 100m, memory: 640Mi}
   nodeSelector: {}
   tolerations: []
   affinity: {}

@@ -102,12 +102,12 @@ def test_every_pod_is_confined_and_can_be_pulled():
         assert pod["imagePullSecrets"] == [{"name": "registry"}]
 
 
-def test_a_runner_requests_enough_for_the_aws_provider_with_or_without_the_chart(settings):
+def test_a_runner_has_the_documented_request_with_or_without_the_chart(settings):
     launch = Launch(*[uuid4()] * 4, "home", {}, {})
     for runner_pod in (json.loads(env(pods(render({}))["worker"])["TERRACE_RUNNER_POD"]), {}):
         settings.RUNNER_POD = runner_pod
         (container,) = jobs.job(launch)["spec"]["template"]["spec"]["containers"]
-        assert container["resources"] == {"requests": {"cpu": "100m", "memory": "512Mi"}}
+        assert container["resources"] == {"requests": {"cpu": "100m", "memory": "640Mi"}}
 
 
 def test_values_reach_the_processes_that_need_them():

@@ -122,7 +122,7 @@ def _task_container(image: str, asked: Object) -> Object:
 
 
 def _container(name: str, image: str, asked: Object) -> Object:
-    default_resources = settings.RUNNER_POD.get("resources") or {"requests": {"cpu": "100m", "memory": "512Mi"}}
+    default_resources = settings.RUNNER_POD.get("resources") or {"requests": {"cpu": "100m", "memory": "640Mi"}}
     return {
         "name": name,
         "image": image,
