@@ -5,6 +5,9 @@ import fcntl
 import os
 import shutil
 import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -72,7 +75,8 @@ def _install(program: Program, prefix: Path) -> None:
 
     _say(f"Installing {program.title} {program.version} from {channel} into {prefix}")
     try:
-        asyncio.run(install())
+        with _outlasting_new_threads():
+            asyncio.run(install())
     except Exception as error:  # rattler's errors share no base class
         cause = " ".join(str(error).split())
         raise Problem(
@@ -80,6 +84,18 @@ def _install(program: Program, prefix: Path) -> None:
             f"Check the network, or set {program.variable} to the path of your own {program.command}."
         ) from None
     _say("  done")
+
+
+@contextmanager
+def _outlasting_new_threads() -> Iterator[None]:
+    """A thread of rattler's is still in Python just after it has given its result, and crashes if Python exits then."""
+    before = set(sys._current_frames())
+    try:
+        yield
+    finally:
+        deadline = time.monotonic() + 5
+        while sys._current_frames().keys() - before and time.monotonic() < deadline:
+            time.sleep(0.01)
 
 
 def _say(text: str) -> None:
