@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from terrace_hcl.declarations import Declaration, Declarations, read_declarations
 from terrace_masking.redactor import occurring
 from terrace_masking.spellings import SHORTEST_PART, pieces_of
 from terrace_protocol.calls import CodeCall
@@ -28,7 +29,6 @@ from terrace_runner.source.root_module import add_settings, adopt_root_module, c
 from terrace_runner.source.wrapper import Wrapper
 from terrace_runner.variables import candidates
 from terrace_runner.variables.candidates import Candidate
-from terrace_runner.variables.declarations import Declaration, Declarations, read_declarations
 from terrace_runner.variables.environment import Environment
 from terrace_runner.variables.resolution import Variables
 

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from terrace.variables.env_files import read_env
+from terrace_hcl.declarations import read_declarations
 from terrace_hcl.text import Unreadable
 from terrace_hcl.tfvars import read_tfvars
-from terrace_runner.variables.declarations import read_declarations
 
 PIECES = [*"[]{}(),.:?=!-*~#\"'\\\n 1a", "${", "%{", "/*", "*/", "<<E\n", "\nE\n", "for a in ", "if ", "endif", "=>"]
 

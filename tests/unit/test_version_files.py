@@ -3,7 +3,7 @@
 import pytest
 
 from terrace_hcl.version_files import UnknownEngine, nearest_requests
-from terrace_runner.engine.versions import pick
+from terrace_hcl.versions import pick
 
 RELEASES = ["0.15.5", "1.4.7", "1.5.0", "1.5.7", "1.9.8", "1.11.5", "1.15.2", "1.16.0-beta1"]
 

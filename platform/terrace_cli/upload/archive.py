@@ -11,7 +11,8 @@ from typing import IO, Any, Self
 
 from terrace_cli.errors import Problem
 from terrace_cli.upload.ignoring import CODE_ENDINGS, IGNORE_FILE, Ignored, holds_state
-from terrace_hcl.outline import attributes_in, blocks_in
+from terrace_hcl.declarations import declarations_in
+from terrace_hcl.outline import blocks_in
 from terrace_hcl.text import decode, json_pairs, load_hcl_json
 from terrace_hcl.version_files import UnknownEngine, nearest_requests
 
@@ -140,16 +141,9 @@ def _walk(folder: Path, ignored: Ignored) -> Iterator[Path]:
 
 def _local_sources(file: Path) -> list[str]:
     """Code that cannot be read is left for the engine to report."""
-    sources: list[Any] = []
-    with suppress(OSError, ValueError, AttributeError, RecursionError):
-        text = decode(file.read_bytes())
-        if file.suffix == ".json":
-            calls = json_pairs([blocks for kind, blocks in json_pairs(load_hcl_json(text)) if kind == "module"])
-            sources += (value for _, call in calls for key, value in json_pairs(call) if key == "source")
-        else:
-            for block in blocks_in(text, "module"):
-                sources += (item.string for item in attributes_in(block.body) if item.name == "source")
-    return [source for source in sources if isinstance(source, str) and source.startswith(("./", "../"))]
+    with suppress(OSError, ValueError, RecursionError):
+        return declarations_in([file]).local_modules
+    return []
 
 
 def declared_variables(root_module: Iterable[Path], spec: dict[str, Any]) -> set[str] | None:

@@ -3,15 +3,16 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from terrace_hcl import versions
+from terrace_hcl.declarations import read_declarations
+from terrace_hcl.lock_files import NAME, engines_of
 from terrace_hcl.version_files import UnknownEngine, nearest_requests
 from terrace_protocol.work import Work
 from terrace_runner.client.server import Server
-from terrace_runner.engine import versions
 from terrace_runner.engine.front import PLATFORM
-from terrace_runner.engine.lock_file import NAME, LockFile, engines_of
+from terrace_runner.engine.lock_file import LockFile
 from terrace_runner.engine.state import parse_state, providers_in
 from terrace_runner.errors import Failed
-from terrace_runner.variables.declarations import read_declarations
 
 REMEDY = "Set `terraformVersion`, or commit a .terraform-version file. To move to OpenTofu, set `tofuVersion`."
 

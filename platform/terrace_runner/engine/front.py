@@ -14,10 +14,10 @@ import tempfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
+from terrace_hcl.lock_files import REGISTRIES
 from terrace_runner.client.server import Server
 from terrace_runner.disk.folders import Folders
 from terrace_runner.disk.room import naming_the_disk
-from terrace_runner.engine.lock_file import REGISTRIES
 from terrace_runner.errors import Failed
 from terrace_runner.reporting.log import Log
 

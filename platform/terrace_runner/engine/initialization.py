@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Protocol
 from urllib.parse import urlsplit
 
+from terrace_hcl.declarations import read_declarations
 from terrace_protocol.work import Work
 from terrace_runner.client.server import Server
 from terrace_runner.disk.folders import Folders
@@ -20,7 +21,6 @@ from terrace_runner.errors import Failed
 from terrace_runner.reporting.log import Log
 from terrace_runner.source.root_module import replace_backend
 from terrace_runner.variables import references
-from terrace_runner.variables.declarations import read_declarations
 
 # Options on the command line beat the same ones in TF_CLI_ARGS.
 NO_UPGRADE = "-upgrade=false"

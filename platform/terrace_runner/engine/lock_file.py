@@ -9,13 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from terrace_hcl.lock_files import NAME, engine_of_lock_file
 from terrace_hcl.outline import Attribute, Block, outline
 from terrace_hcl.text import Unreadable, decode
 from terrace_runner.source.files import write_new
 
-NAME = ".terraform.lock.hcl"
 HASH = re.compile(r'"((?:h1|zh):[+/=0-9A-Za-z]+)"')
-REGISTRIES = {"terraform": "registry.terraform.io/", "tofu": "registry.opentofu.org/"}
 
 
 @dataclass(frozen=True)
@@ -41,10 +40,7 @@ class LockFile:
 
     @property
     def is_terraforms(self) -> bool:
-        """OpenTofu can name Terraform's registry too, so its own heading counts first."""
-        if b'"tofu init"' in self.content:
-            return False
-        return engines_of(set(self.versions)) == {"terraform"}
+        return engine_of_lock_file(self.content) == "terraform"
 
     def put_back(self) -> None:
         if self.content:
@@ -90,8 +86,3 @@ class LockFile:
                 if isinstance(item, Attribute) and item.name == name
             ]
         return []
-
-
-def engines_of(providers: set[str]) -> set[str]:
-    """Those whose own registry these providers name."""
-    return {engine for engine, host in REGISTRIES.items() if any(item.startswith(host) for item in providers)}

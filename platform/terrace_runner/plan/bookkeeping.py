@@ -8,7 +8,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from terrace_runner.engine.lock_file import REGISTRIES
+from terrace_hcl.lock_files import REGISTRIES
 from terrace_runner.engine.state import parse_state
 from terrace_runner.plan.saved_plan import member_of
 

@@ -7,10 +7,10 @@ import json
 import re
 from pathlib import Path
 
+from terrace_hcl.declarations import Declaration
 from terrace_protocol.calls import Diagnostic
 from terrace_runner.reporting.diagnostics import WRAPPED_MODULE, errors_in
 from terrace_runner.source.files import write_new
-from terrace_runner.variables.declarations import Declaration
 
 UNMARKED_OUTPUT = "Output refers to sensitive values"
 OUTPUT_ERROR = re.compile(rf"Error: {UNMARKED_OUTPUT}\s+on (.+) line \d+.*\n(.*)")

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
+from terrace_hcl.declarations import Declaration
 from terrace_masking.redactor import Redactor
 from terrace_masking.spellings import SHORTEST_PART
 from terrace_masking.values import at, marked_paths, parts_of, text_of
 from terrace_runner.plan.differences import sides_of
 from terrace_runner.plan.document import Plan, declaring_module, marked_values, outputs_in, sensitive_outputs_in
-from terrace_runner.variables.declarations import Declaration
 
 Outputs = dict[str, Declaration]
 

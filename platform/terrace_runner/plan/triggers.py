@@ -6,12 +6,12 @@ from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 
+from terrace_hcl.declarations import configuration_files
 from terrace_hcl.outline import attributes_in, blocks_in
 from terrace_hcl.text import json_pairs, load_hcl_json
 from terrace_runner.engine.cli import Engine
 from terrace_runner.plan.bookkeeping import INSTANCE_KEY
 from terrace_runner.plan.document import Plan, Resource, resources_in
-from terrace_runner.variables.declarations import configuration_files
 
 ARGUMENT = "replace_triggered_by"
 REFERENCE = re.compile(r"#.*|//.*|/\*(?s:.*?)\*/|(?P<whole>(?P<resource>[-\w]+\.[-\w]+)(?:\[[^\]]*\]|\.[-\w]+)*)")

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterator
 
+from terrace_hcl.declarations import Declarations
 from terrace_hcl.tfvars import read_tfvars
 from terrace_masking.redactor import Redactor
 from terrace_protocol.work import Work
@@ -12,7 +13,6 @@ from terrace_runner.source import bundle
 from terrace_runner.source.files import inside
 from terrace_runner.variables import candidates
 from terrace_runner.variables.candidates import DEFAULT, ENVIRONMENT, HANDED_ON, ONE_RUN, Candidate
-from terrace_runner.variables.declarations import Declarations
 
 
 def unpack(work: Work, folders: Folders, server: Server, redactor: Redactor, *, only_values: bool) -> None:

@@ -4,6 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
+from terrace_hcl.declarations import configuration_files, read_declarations
 from terrace_masking.redactor import Redactor
 from terrace_protocol.work import Work
 from terrace_runner.client.server import Server
@@ -12,7 +13,6 @@ from terrace_runner.disk.folders import Folders
 from terrace_runner.errors import Failed
 from terrace_runner.source import bundle, git
 from terrace_runner.source.files import inside, place_files, write_new
-from terrace_runner.variables.declarations import configuration_files, read_declarations
 
 # After the override file of `spec.backend`.
 ADOPTED_OVERRIDE = "zzz_terrace_state_override.tf"

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from terrace_hcl.declarations import Declarations, read_declarations
 from terrace_hcl.text import quoted
 from terrace_protocol.work import Work
 from terrace_runner.commands import Commands
@@ -13,7 +14,6 @@ from terrace_runner.errors import Failed
 from terrace_runner.source.files import place_files, write_new
 from terrace_runner.source.git import Git, commit_in, unambiguous_source
 from terrace_runner.source.root_module import add_settings, check_has_code, link
-from terrace_runner.variables.declarations import Declarations, read_declarations
 
 NAME = "operator"
 CALL_FILE, OUTPUTS_FILE = "terrace_module.tf", "terrace_outputs.tf"

@@ -8,12 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from terrace_hcl.declarations import Declaration, Declarations
 from terrace_hcl.tfvars import read_expression
 from terrace_masking.redactor import Redactor
 from terrace_protocol.calls import SHOWN_CHARACTERS, VariablesCall
 from terrace_runner.errors import Failed
 from terrace_runner.variables.candidates import DEFAULT, HANDED_ON, Candidate
-from terrace_runner.variables.declarations import Declaration, Declarations
 
 
 def by_key(candidates: list[Candidate]) -> dict[str, list[Candidate]]:

@@ -1,12 +1,12 @@
 """The variables, outputs and settings that a module declares."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from terrace_hcl.outline import Attribute, attributes_in, blocks_in, outline
+from terrace_hcl.outline import Attribute, Block, attributes_in, blocks_in, outline
 from terrace_hcl.text import Unreadable, json_pairs, load_hcl_json
 from terrace_hcl.tfvars import Assignment, from_attribute, from_json_value
 
@@ -42,6 +42,11 @@ class Declarations:
     complete: bool = True
     # In the order in which they override each other. A `cloud` block counts as one.
     backends: list[str] = field(default_factory=list)
+    # The arguments of the last backend.
+    backend_settings: dict[str, Assignment] = field(default_factory=dict)
+    # The kinds of its top-level blocks, such as `resource`.
+    blocks: set[str] = field(default_factory=set)
+    module_sources: list[str] = field(default_factory=list)
     required_versions: list[str] = field(default_factory=list)
     # The method that OpenTofu is to write this module's own state with, such as `method.aes_gcm.main`.
     state_method: str = ""
@@ -51,6 +56,10 @@ class Declarations:
     @property
     def backend(self) -> str:
         return self.backends[-1] if self.backends else "local"
+
+    @property
+    def local_modules(self) -> list[str]:
+        return [source for source in self.module_sources if source.startswith(("./", "../"))]
 
     @property
     def encrypts_state(self) -> bool:
@@ -66,8 +75,12 @@ def configuration_files(module: Path, engine: str) -> list[Path]:
 
 
 def read_declarations(module: Path, engine: str) -> Declarations:
+    return declarations_in(configuration_files(module, engine))
+
+
+def declarations_in(files: Iterable[Path]) -> Declarations:
     found = Declarations()
-    for file in configuration_files(module, engine):
+    for file in files:
         text = file.read_text(encoding="utf-8-sig", errors="replace")
         for kind, name, arguments in (_in_json if file.suffix == ".json" else _in_hcl)(text, found):
             declared = found.variables if kind == "variable" else found.outputs
@@ -82,10 +95,14 @@ def _is_override(name: str) -> bool:
 
 def _in_hcl(text: str, found: Declarations) -> Iterator[tuple[str, str, list[Assignment]]]:
     try:
-        for block in blocks_in(text, "variable", "output", "terraform"):
+        for block in (item for item in outline(text) if isinstance(item, Block)):
+            found.blocks.add(block.name)
             if block.name == "terraform":
                 _settings_in_hcl(block.body, found)
-            elif block.labels:
+            elif block.name == "module":
+                arguments = attributes_in(block.body)
+                found.module_sources += [item.string for item in arguments if item.name == "source" and item.string]
+            elif block.name in ("variable", "output") and block.labels:
                 yield block.name, block.labels[0], [from_attribute(item) for item in attributes_in(block.body)]
     except Unreadable:
         found.complete = False
@@ -97,6 +114,7 @@ def _settings_in_hcl(body: str, found: Declarations) -> None:
             found.required_versions += [item.string] if item.name == "required_version" and item.string else []
         elif item.name in ("backend", "cloud"):
             found.backends.append("".join(item.labels) or item.name)
+            found.backend_settings = {each.name: from_attribute(each) for each in attributes_in(item.body)}
         elif item.name == "encryption":
             found.has_encryption = True
             for argument in (each for target in blocks_in(item.body, "state") for each in attributes_in(target.body)):
@@ -109,7 +127,9 @@ def _settings_in_json(settings: Any, found: Declarations) -> None:
         if key == "required_version":
             found.required_versions.append(str(value))
         elif key in ("backend", "cloud"):
-            found.backends += [name for name, _ in json_pairs(value)] if key == "backend" else [key]
+            for name, body in json_pairs(value) if key == "backend" else [(key, value)]:
+                found.backends.append(name)
+                found.backend_settings = {each: from_json_value(each, item) for each, item in json_pairs(body)}
         elif key == "encryption":
             found.has_encryption = True
             for name, method in json_pairs([target for kind, target in json_pairs(value) if kind == "state"]):
@@ -124,8 +144,12 @@ def _in_json(text: str, found: Declarations) -> Iterator[tuple[str, str, list[As
         found.complete = False
         return
     for kind, blocks in json_pairs(document):
+        found.blocks.add(kind)
         if kind == "terraform":
             _settings_in_json(blocks, found)
+        elif kind == "module":
+            arguments = json_pairs([call for _, call in json_pairs(blocks)])
+            found.module_sources += [value for key, value in arguments if key == "source" and isinstance(value, str)]
         elif kind in ("variable", "output"):
             for name, block in json_pairs(blocks):
                 yield kind, name, [from_json_value(key, value) for key, value in json_pairs(block)]

@@ -1,0 +1,24 @@
+"""Whose a dependency lock file is."""
+
+from contextlib import suppress
+
+from terrace_hcl.outline import blocks_in
+from terrace_hcl.text import Unreadable, decode
+
+NAME = ".terraform.lock.hcl"
+REGISTRIES = {"terraform": "registry.terraform.io/", "tofu": "registry.opentofu.org/"}
+
+
+def engine_of_lock_file(content: bytes) -> str:
+    """Empty if it does not tell. OpenTofu can name Terraform's registry too, so its own heading counts first."""
+    if b'"tofu init"' in content:
+        return "tofu"
+    with suppress(Unreadable):
+        engines = engines_of({"".join(block.labels).lower() for block in blocks_in(decode(content), "provider")})
+        return min(engines, key=lambda engine: engine != "tofu", default="")
+    return ""
+
+
+def engines_of(providers: set[str]) -> set[str]:
+    """Those whose own registry these providers name."""
+    return {engine for engine, host in REGISTRIES.items() if any(item.startswith(host) for item in providers)}
