@@ -54,6 +54,7 @@ nav:
           - guides/monorepo.md
           - guides/variables.md
           - guides/cloud-credentials.md
+          - guides/apply-credentials.md
           - guides/vault.md
           - guides/gitops.md
       - Review and apply:

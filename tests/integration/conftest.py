@@ -96,7 +96,7 @@ class ScriptedRunner:
         return self
 
     def begin(self):
-        reports.begin_apply(self.row)
+        self.credentials = reports.begin_apply(self.row)
         return self
 
     def upload(self, state):

@@ -622,6 +622,13 @@ spec:
               allWorkspaces:
                 description: Apply the set to every workspace of the tenant. The sets that a workspace attaches override it.
                 type: boolean
+              workspaces:
+                maxLength: 320
+                minLength: 1
+                type: string
+                description: Limit the set to the workspaces that this glob selects, by name or by `<namespace>:<name>`. No
+                  other can attach it, get it by `allWorkspaces`, or read its Secrets. Only an admin can make, change or delete
+                  such a set.
               enforced:
                 description: Make the set override every other value wherever it applies. Only an admin can enforce a set,
                   or change or detach an enforced one.

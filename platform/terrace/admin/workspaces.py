@@ -53,7 +53,10 @@ class Sets(OwnedAdmin[VariableSet]):
     @admin.display(description="Applies to")
     def reach(self, row: VariableSet) -> str:
         spec = row.spec
-        return f"{'All' if spec.all_workspaces else 'Attached'} workspaces{', enforced' if spec.enforced else ''}"
+        limits = (f", limited to {spec.workspaces}" if spec.workspaces else "") + (
+            ", enforced" if spec.enforced else ""
+        )
+        return f"{'All' if spec.all_workspaces else 'Attached'} workspaces{limits}"
 
     def facts(self, row: VariableSet) -> dict[str, object]:
         return {"Tenant": link(row.tenant), "Workspaces": ", ".join(set_actions.users_of(row)) or "None"}

@@ -17,7 +17,7 @@ from terrace.variables.models import VariableSet
 from terrace.variables.set_rows import check_rows
 from terrace.variables.specs import VariableSetSpec
 from terrace.variables.values import stored_form
-from terrace.workspaces.inputs import attached_sets, entries, level_of
+from terrace.workspaces.inputs import Level, attached_sets, entries, level_of
 from terrace.workspaces.models import Workspace
 from terrace.workspaces.references import References
 
@@ -31,9 +31,20 @@ class SetChange:
     affected: list[str]
 
 
+@dataclass(frozen=True)
+class Attachment:
+    """A workspace, and whether it lists a set."""
+
+    namespace: str
+    name: str
+    attached: bool
+
+    def level_of(self, variable_set: VariableSet) -> Level | None:
+        return level_of(variable_set.document, self.namespace, self.name, attached=self.attached)
+
+
 def users_of(variable_set: VariableSet) -> list[str]:
-    attachments = _attachments(variable_set)
-    return [name for name, attached in attachments.items() if level_of(variable_set.document, attached=attached)]
+    return [user.name for user in _attachments(variable_set) if user.level_of(variable_set)]
 
 
 @transaction.atomic
@@ -61,7 +72,7 @@ def update_set(variable_set: VariableSet, edit: Edit, *, acting_user: User, dry_
 def delete_set(variable_set: VariableSet, *, acting_user: User) -> None:
     variable_set = _lock(variable_set, acting_user)
     variable_set.require_owner(acting_user, to_delete=True)
-    if attached := [name for name, is_attached in _attachments(variable_set).items() if is_attached]:
+    if attached := [user.name for user in _attachments(variable_set) if user.attached]:
         raise Conflict(f"Detach {variable_set.name} first. It is in the variableSets of {', '.join(attached[:20])}.")
     deleting = variable_set.tenant.workspaces.exclude(deleting_at=None).values_list("name", flat=True)
     if going := sorted(set(deleting) & set(users_of(variable_set))):
@@ -78,14 +89,15 @@ def _lock(variable_set: VariableSet, acting_user: User) -> VariableSet:
     current = Tenant.objects.lock(variable_set.tenant_id).variable_sets.filter(pk=variable_set.pk).first()
     if current is None:
         raise NotFound("The variable set was deleted.")
-    if current.spec.enforced:
-        current.tenant.require(acting_user, Role.ADMIN, "change an enforced set")
+    if current.spec.needs_admin:
+        what = "an enforced set" if current.spec.enforced else "a set that is limited to some workspaces"
+        current.tenant.require(acting_user, Role.ADMIN, f"change {what}")
     return current
 
 
 def _save(old: VariableSet, spec: VariableSetSpec, acting_user: User, *, dry_run: bool) -> SetChange:
-    if spec.enforced:
-        old.tenant.require(acting_user, Role.ADMIN, "enforce a set")
+    if spec.needs_admin:
+        old.tenant.require(acting_user, Role.ADMIN, "enforce a set" if spec.enforced else "limit a set to workspaces")
     document, secrets = stored_form(spec, spec.variables, old.variables)
     if old.generation and (document, secrets) == (old.document, old.secrets):
         return SetChange(old, [])
@@ -110,30 +122,31 @@ def _save(old: VariableSet, spec: VariableSetSpec, acting_user: User, *, dry_run
 
 
 def _affected(old: VariableSet, new: VariableSet) -> list[str]:
-    def effect(variable_set: VariableSet, attached: bool) -> object:
-        level = level_of(variable_set.document, attached=attached)
-        given = entries(variable_set.variables, References())
-        return (level, given) if level and given else None
+    before, after = (entries(each.variables, References()) for each in (old, new))
+    has_other_values = before != after
 
-    differs = {attached: effect(old, attached) != effect(new, attached) for attached in (True, False)}
-    return [name for name, attached in _attachments(new).items() if differs[attached]]
+    def differs(user: Attachment) -> bool:
+        had, has = user.level_of(old) if before else None, user.level_of(new) if after else None
+        return had != has or bool(has and has_other_values)
+
+    return [user.name for user in _attachments(new) if differs(user)]
 
 
 def _affected_by_new(blank: VariableSet, new: VariableSet, acting_user: User) -> list[str]:
     """A workspace can list a new set already only if that hides one of the same name in the tenant's home."""
-    hiding = [name for name, attached in _attachments(new).items() if attached]
+    hiding = [user.name for user in _attachments(new) if user.attached]
     if hiding and new.tenant.variable_sets.filter(name=new.address[1], document__enforced=True).exists():
         new.tenant.require(acting_user, Role.ADMIN, f"hide the enforced set {new.address[1]}")
     return sorted({*hiding, *_affected(blank, new)})
 
 
-def _attachments(variable_set: VariableSet) -> dict[str, bool]:
+def _attachments(variable_set: VariableSet) -> list[Attachment]:
     workspaces = Workspace.objects.live().filter(tenant=variable_set.tenant).order_by("name")
     existing = {variable_set.name, *variable_set.tenant.variable_sets.values_list("name", flat=True)}
-    return {
-        name: variable_set.name in attached_sets(namespace, listed or [], existing)
+    return [
+        Attachment(namespace, name, variable_set.name in attached_sets(namespace, listed or [], existing))
         for name, namespace, listed in workspaces.values_list("name", "namespace", "document__variableSets")
-    }
+    ]
 
 
 def _change_inputs_of(tenant: Tenant, names: list[str], acting_user: User) -> None:

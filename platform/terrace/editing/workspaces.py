@@ -24,9 +24,10 @@ from terrace.state.models import resource_count
 from terrace.tenants.approval import ApprovalChange
 from terrace.tenants.models import Role, Tenant
 from terrace.variables.edits import Edit
+from terrace.variables.limited_sets import why_closed
 from terrace.variables.values import stored_form
 from terrace.workspaces.graph import store_links
-from terrace.workspaces.inputs import attached_sets, inputs_of, sets_of
+from terrace.workspaces.inputs import attached_sets, closed_sets, inputs_of, sets_of
 from terrace.workspaces.models import Readiness, Workspace, spec_saved
 from terrace.workspaces.pod_policy import check_pod_policy
 from terrace.workspaces.specs import WorkspaceSpec
@@ -117,7 +118,7 @@ def delete_workspace(workspace: Workspace, *, acting_user: User, policy: Deletio
 def _store(workspace: Workspace, spec: WorkspaceSpec, previous: WorkspaceSpec | None, acting_user: User) -> None:
     _check_targets(workspace, spec, previous)
     check_pod_policy(workspace, spec)
-    _check_sets(workspace, spec, acting_user)
+    _check_sets(workspace, spec, acting_user, is_new=previous is None)
     _check_approval(workspace, spec.approval, acting_user)
     old = workspace.variables if previous else []
     document, secrets = stored_form(spec, spec.variables, old, workspace.sensitive_keys)
@@ -180,7 +181,7 @@ def _check_approval(workspace: Workspace, new: ApprovalChange, acting_user: User
         workspace.tenant.require(acting_user, Role.ADMIN, "relax a workspace's approval")
 
 
-def _check_sets(workspace: Workspace, spec: WorkspaceSpec, acting_user: User) -> None:
+def _check_sets(workspace: Workspace, spec: WorkspaceSpec, acting_user: User, *, is_new: bool) -> None:
     """A workspace that is made again still has its earlier document, so deleting it sheds no enforced set."""
     sets = {item.name: item.spec for item in workspace.tenant.variable_sets.defer("secrets")}
     names = attached_sets(workspace.namespace, spec.variable_sets, sets)
@@ -189,7 +190,12 @@ def _check_sets(workspace: Workspace, spec: WorkspaceSpec, acting_user: User) ->
             cause = f"{name} is listed twice" if name in sets else f"there is no variable set {name} in this tenant"
             raise Invalid({f"spec.variableSets[{index}]": cause})
     before = attached_sets(workspace.namespace, (workspace.document or {}).get("variableSets", []), sets)
-    for name in set(before) - set(names):
+    closed = {item.name: item.document for item in closed_sets(workspace)}
+    for index, name in enumerate(names):
+        # After a set is narrowed the workspace stays editable; its runs are what stops.
+        if name in closed and (is_new or name not in before):
+            raise Invalid({f"spec.variableSets[{index}]": why_closed(name, closed[name])})
+    for name in set(before) - set(names) - closed.keys():
         if name in sets and sets[name].enforced:
             workspace.tenant.require(acting_user, Role.ADMIN, f"detach the enforced set {name}")
 

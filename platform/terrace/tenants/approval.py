@@ -11,6 +11,10 @@ from terrace.core.schema import Schema
 People = Annotated[int, Field(ge=0, le=20)]
 
 
+def selects_workspace(glob: str, namespace: str, bare_name: str) -> bool:
+    return any(fnmatchcase(name, glob) for name in (bare_name, f"{namespace}:{bare_name}"))
+
+
 class ApprovalChange(Schema):
     required: People | None = None
     """How many people must approve a plan. With 0, plans apply without approval."""
@@ -25,7 +29,7 @@ class ApprovalRule(ApprovalChange):
     """A glob that selects workspaces by name, or by `<namespace>:<name>`."""
 
     def matches(self, namespace: str, bare_name: str) -> bool:
-        return any(fnmatchcase(name, self.workspaces) for name in (bare_name, f"{namespace}:{bare_name}"))
+        return selects_workspace(self.workspaces, namespace, bare_name)
 
 
 @dataclass(frozen=True)

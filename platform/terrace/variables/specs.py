@@ -135,9 +135,16 @@ class VariableSetSpec(Schema):
     `dependencyRef` is not allowed."""
     all_workspaces: bool = False
     """Apply the set to every workspace of the tenant. The sets that a workspace attaches override it."""
+    workspaces: str | None = Field(None, min_length=1, max_length=320)
+    """Limit the set to the workspaces that this glob selects, by name or by `<namespace>:<name>`. No other can attach
+    it, get it by `allWorkspaces`, or read its Secrets. Only an admin can make, change or delete such a set."""
     enforced: bool = False
     """Make the set override every other value wherever it applies. Only an admin can enforce a set, or change or detach
     an enforced one."""
+
+    @property
+    def needs_admin(self) -> bool:
+        return self.enforced or self.workspaces is not None
 
     @model_validator(mode="after")
     def check_enforceable(self) -> Self:

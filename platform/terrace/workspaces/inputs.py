@@ -3,6 +3,7 @@
 from collections.abc import Container, Iterable, Iterator
 from enum import IntEnum
 
+from terrace.variables.limited_sets import is_open
 from terrace.variables.models import VariableSet
 from terrace.variables.specs import RunVariable, UpstreamOutput, Variable
 from terrace.workspaces.execution_inputs import execution_inputs
@@ -23,9 +24,9 @@ class Level(IntEnum):
     ENFORCED_SET = 11
 
 
-def level_of(variable_set: Document, *, attached: bool) -> Level | None:
-    """None if the set does not apply."""
-    if not (attached or variable_set.get("allWorkspaces")):
+def level_of(variable_set: Document, namespace: str, name: str, *, attached: bool) -> Level | None:
+    """None if the set does not apply to the workspace of that namespace and name."""
+    if not ((attached or variable_set.get("allWorkspaces")) and is_open(variable_set, namespace, name)):
         return None
     return Level.ENFORCED_SET if variable_set.get("enforced") else Level.ATTACHED_SET if attached else Level.TENANT_SET
 
@@ -42,10 +43,29 @@ def sets_of(workspace: Workspace) -> list[tuple[Level, VariableSet]]:
         workspace.namespace, workspace.document.get("variableSets", []), {item.name for item in sets}
     )
     order = {name: index for index, name in enumerate(attached)}
-    found = [(level, item) for item in sets if (level := level_of(item.document, attached=item.name in order))]
+    found = [
+        (level, item)
+        for item in sets
+        if (level := level_of(item.document, workspace.namespace, workspace.name, attached=item.name in order))
+    ]
     return sorted(
         found, key=lambda pair: (pair[0], order[pair[1].name] if pair[0] == Level.ATTACHED_SET else 0, pair[1].name)
     )
+
+
+def closed_sets(workspace: Workspace) -> list[VariableSet]:
+    """The tenant's sets that are limited to other workspaces."""
+    limited = workspace.tenant.variable_sets.filter(document__has_key="workspaces").defer("secrets").order_by("name")
+    return [item for item in limited if not is_open(item.document, workspace.namespace, workspace.name)]
+
+
+def lost_sets(workspace: Workspace) -> list[VariableSet]:
+    """Those that it still lists, though they have been limited to other workspaces."""
+    listed = workspace.document.get("variableSets")
+    if not (closed := listed and closed_sets(workspace)):
+        return []
+    existing = set(workspace.tenant.variable_sets.values_list("name", flat=True))
+    return [item for item in closed if item.name in attached_sets(workspace.namespace, listed or [], existing)]
 
 
 def inputs_of(workspace: Workspace, overrides: list[Variable] | None = None) -> Document:

@@ -7,7 +7,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from terrace.runs.models import Run, Status
 from terrace.runs.models.run import IS_COMPLETE
 from terrace.workspaces.execution_inputs import execution_inputs
-from terrace.workspaces.inputs import Level, inputs_of
+from terrace.workspaces.inputs import Level, closed_sets, inputs_of
 from terrace.workspaces.models import Workspace
 from terrace.workspaces.references import Document, References
 
@@ -45,7 +45,7 @@ def take_code_of(applied: Run, run: Run) -> None:
     current, fresh = inputs_of(run.workspace), References()
     added = [entry for entry in current["variables"] if entry["credential"] or entry["level"] == Level.ENFORCED_SET]
     replaced = {_slot(entry) for entry in added}
-    earlier = [entry for entry in applied.inputs["variables"] if _slot(entry) not in replaced]
+    earlier = [entry for entry in _still_allowed(applied) if _slot(entry) not in replaced]
     kept = [entry for entry in earlier if not entry["credential"]]
     # Their set may have been deleted along with the workspace.
     lost = [entry for entry in earlier if entry["credential"] and "reference" in entry]
@@ -70,7 +70,7 @@ def take_code_of(applied: Run, run: Run) -> None:
 def take_all_of(applied: Run, run: Run) -> None:
     """Only the credentials stay those of `run`: any other change since is waiting to be applied, and is no drift."""
     earlier, current = applied.inputs, run.inputs
-    kept = [entry for entry in earlier["variables"] if not entry["credential"]]
+    kept = [entry for entry in _still_allowed(applied) if not entry["credential"]]
     credentials = [entry for entry in current["variables"] if entry["credential"]]
     # The bundle has the code. Only a script could want the key.
     ssh_key = earlier["sshKey"] if any(task["script"] for task in earlier.get("tasks", [])) else None
@@ -87,6 +87,12 @@ def take_all_of(applied: Run, run: Run) -> None:
     }
     _adopt(applied, run, inputs)
     run.destroy, run.inputs_revision = False, applied.inputs_revision
+
+
+def _still_allowed(applied: Run) -> list[Document]:
+    """Its variables, without those of sets that have since been limited to other workspaces."""
+    closed = {f"set:{item.name}" for item in closed_sets(applied.workspace)}
+    return [entry for entry in applied.inputs["variables"] if entry["source"] not in closed]
 
 
 def _adopt(applied: Run, run: Run, inputs: Document) -> None:

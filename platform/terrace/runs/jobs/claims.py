@@ -27,7 +27,8 @@ from terrace.runs.models.run import IS_COMPLETE
 from terrace.runs.transitions import save
 from terrace.state.models import current_state
 from terrace.tenants.credentials import for_runner
-from terrace.workspaces.inputs import credentials_of
+from terrace.workspaces.inputs import closed_sets, credentials_of
+from terrace_masking.spellings import pieces_of
 from terrace_protocol.work import Work, json_name
 
 EARLIER_RUNS = 20
@@ -150,12 +151,18 @@ def _marked_variables(run: Run) -> list[str]:
     return PlanFacts.stored(applied.values_list("plan_facts", flat=True).first() or {}).marked_variables
 
 
+def _withheld(run: Run) -> set[str]:
+    """What an earlier run may have had, and this one's plan must not get."""
+    values = [item.value for closed in closed_sets(run.workspace) for item in closed.variables if item.sensitive]
+    return {piece for value in values if value for piece in pieces_of(value)}
+
+
 def _to_redact(run: Run) -> list[str]:
     """Secrets that may be in the state or the plan, though no input holds them any more."""
     known = [*(run.planned_state.secrets if run.planned_state else []), *(run.reported_secrets or [])]
     if run.workspace.external_state:
         # Terrace cannot search a backend's state, so it goes by the runs that wrote it.
-        writers = run.workspace.runs.filter(BEGAN_TO_APPLY)
+        writers, withheld = run.workspace.runs.filter(BEGAN_TO_APPLY), _withheld(run)
         for secrets_of_run in writers.order_by("-number").values_list("reported_secrets", flat=True)[:EARLIER_RUNS]:
-            known += secrets_of_run or []
+            known += set(secrets_of_run or []) - withheld
     return sorted(set(known))

@@ -8,7 +8,9 @@ from django.conf import settings
 from terrace.core.errors import Conflict
 from terrace.executors.base import Launch
 from terrace.runs.models import Phase, Run, Runner
-from terrace.workspaces.closed_secrets import closed_secrets_in
+from terrace.variables.limited_sets import why_closed
+from terrace.workspaces.closed_secrets import why_unreadable
+from terrace.workspaces.inputs import closed_sets, lost_sets
 from terrace.workspaces.pod_policy import not_allowed
 from terrace.workspaces.references import Document
 from terrace_protocol.tasks import TASKS, TASKS_OF_SECOND_RUNNER, entries_for
@@ -22,11 +24,9 @@ def check_runner_possible(run: Run) -> None:
     pod = {**run.pod, "tasks": tasks}
     if refused := not_allowed(run.workspace, pod):
         raise Conflict(" ".join(f"spec.{field}: {cause}." for field, cause in refused.items()))
-    if closed := closed_secrets_in(run.workspace, [pod, run.references]):
-        raise Conflict(
-            f"A notification channel uses the Secret {closed[0]}, so no run may read it. "
-            "Keep the values for runs in another Secret."
-        )
+    _check_sets(run)
+    if cause := why_unreadable(run.workspace, run.references, pod):
+        raise Conflict(cause)
     if settings.IN_CLUSTER_MODE:
         return
     if fields := _in_need_of_a_pod(pod):
@@ -46,6 +46,17 @@ def launch_of(runner: Runner) -> Launch:
 
 def tasks_for(run: Run, names: Collection[str]) -> list[Document]:
     return entries_for(run.pod.get("tasks", []), names, deleting=run.deleting)
+
+
+def _check_sets(run: Run) -> None:
+    """Without a set that it lists, a workspace could plan with the code's defaults. A deletion has its values."""
+    for item in [] if run.deleting else lost_sets(run.workspace):
+        raise Conflict(
+            f"Remove {item.name} from variableSets, or ask an admin: {why_closed(item.name, item.document)}."
+        )
+    for item in closed_sets(run.workspace):
+        if any(entry["source"] == f"set:{item.name}" for entry in run.inputs["variables"]):
+            raise Conflict(f"Queue the run again: {why_closed(item.name, item.document)}.")
 
 
 def _in_need_of_a_pod(pod: Document) -> list[str]:

@@ -3,6 +3,7 @@
 from terrace.tenants.models import Tenant
 from terrace.ui.forms.shapes import Offer
 from terrace.workspaces.graph import Graph
+from terrace.workspaces.inputs import closed_sets
 from terrace.workspaces.models import Workspace
 
 
@@ -15,7 +16,8 @@ def offered(offer: Offer, tenant: Tenant | None, workspace: Workspace | None) ->
     if offer == "namespaces":
         return tenant.spec.granted_namespaces
     if offer == "sets":
-        return list(tenant.variable_sets.order_by("name").values_list("name", flat=True))
+        closed = [item.pk for item in closed_sets(workspace)] if workspace else []
+        return list(tenant.variable_sets.exclude(pk__in=closed).order_by("name").values_list("name", flat=True))
     return _upstreams(tenant, workspace)
 
 

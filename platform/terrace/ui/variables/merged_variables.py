@@ -16,7 +16,7 @@ from terrace.ui.forms.variable_rows import described_reference
 from terrace.ui.workspaces.workspace_tabs import tab_context
 from terrace.variables.models import VariableSet
 from terrace.variables.values import input_key, is_readable_secret
-from terrace.workspaces.inputs import Level, sets_of
+from terrace.workspaces.inputs import Level, lost_sets, sets_of
 from terrace.workspaces.models import Workspace
 
 KEYS_PER_PAGE = 100
@@ -39,6 +39,7 @@ def show(request: HttpRequest, user: User, tenant: str, name: str) -> HttpRespon
         "variables": Paginator(merged, KEYS_PER_PAGE).get_page(query(request, "page")),
         "search": search,
         "sets": [item for _, item in reversed(sets)],
+        "lost_sets": lost_sets(workspace),
         "run": run,
     }
     return render(request, "workspace/variables.html", tab_context(workspace, user) | context)

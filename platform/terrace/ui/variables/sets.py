@@ -38,7 +38,7 @@ def listing(request: HttpRequest, user: User, tenant: str = "") -> HttpResponse:
 @page("GET", "POST")
 def new_set(request: HttpRequest, user: User) -> HttpResponse:
     tenants = editable_tenants(user)
-    fields = _fields(can_enforce=Tenant.objects.visible_to(user, Role.ADMIN).exists())
+    fields = _fields(for_admin=Tenant.objects.visible_to(user, Role.ADMIN).exists())
     form = SchemaForm(request, VariableSetSpec, {}, fields, owner=chosen_tenant(request, tenants))
 
     def create(dry_run: bool) -> SetChange:
@@ -53,7 +53,7 @@ def new_set(request: HttpRequest, user: User) -> HttpResponse:
 @page("GET", "POST")
 def edit_set(request: HttpRequest, user: User, tenant: str, name: str) -> HttpResponse:
     found = VariableSet.objects.find(user, tenant, name)
-    fields = _fields(can_enforce=found.spec.enforced or found.tenant.allows(user, Role.ADMIN))
+    fields = _fields(for_admin=found.spec.needs_admin or found.tenant.allows(user, Role.ADMIN))
     can_edit = not found.manifest_uid and found.tenant.allows(user, role_to_change(found))
     form = SchemaForm(request, VariableSetSpec, found.document, fields, can_edit, found)
 
@@ -76,7 +76,7 @@ def delete(request: HttpRequest, user: User, tenant: str, name: str) -> HttpResp
 
 
 def role_to_change(variable_set: VariableSet) -> Role:
-    return Role.ADMIN if variable_set.spec.enforced else Role.EDITOR
+    return Role.ADMIN if variable_set.spec.needs_admin else Role.EDITOR
 
 
 def save_reviewed(form: SchemaForm, change: Callable[[bool], SetChange]) -> HttpResponse | None:
@@ -90,5 +90,5 @@ def saved(request: HttpRequest, change: SetChange) -> HttpResponse:
     return go_to(request, reverse("set", args=[change.variable_set.tenant.name, change.variable_set.name]))
 
 
-def _fields(*, can_enforce: bool) -> list[str]:
-    return ["description", "allWorkspaces", *(["enforced"] if can_enforce else []), "variables"]
+def _fields(*, for_admin: bool) -> list[str]:
+    return ["description", "allWorkspaces", *(["workspaces", "enforced"] if for_admin else []), "variables"]
