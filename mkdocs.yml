@@ -81,6 +81,7 @@ nav:
   - Operating:
       - operating/install.md
       - operating/sign-on.md
+      - operating/issuer.md
       - operating/air-gapped.md
       - operating/backup.md
       - operating/upgrade.md

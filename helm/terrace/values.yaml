@@ -47,6 +47,19 @@ oidc:
   # How long after a sign-in its groups still count.
   roleSeconds: 86400
 
+# The tokens with which runs sign in to clouds; see docs/operating/issuer.md.
+identity:
+  # Default: https://<identity.ingress.host> if that Ingress is on, else publicUrl. Trust policies name it.
+  issuer: ""
+  tokenSeconds: 3600
+  # For a Terrace that clouds cannot reach: a second Ingress, with only the issuer's two public documents.
+  ingress:
+    enabled: false
+    className: ""
+    host: ""
+    tlsSecretName: ""
+    annotations: {}
+
 login:
   # False leaves only sign-on and tokens.
   password: true

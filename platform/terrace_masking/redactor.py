@@ -2,6 +2,7 @@
 
 import mmap
 import re
+import threading
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -42,6 +43,8 @@ class Redactor:
         self._collections = defaultdict[int, set[str]](set)
         self._needles: dict[bytes, Match] = {}
         self._search: Search | None = None
+        # A thread can add a refreshed token while another searches.
+        self._lock = threading.Lock()
         self.add_given(given)
 
     @property
@@ -111,15 +114,17 @@ class Redactor:
             self._index(escapings(text), Match.WORD if PLAIN.fullmatch(text) else Match.CERTAIN)
 
     def _index(self, forms: Iterable[str], match: Match) -> None:
-        for needle in (SPACE.sub(b" ", _bytes(form)).strip() for form in forms):
-            self._needles[needle] = max(match, self._needles.get(needle, match))
-        self._search = None
+        with self._lock:
+            for needle in (SPACE.sub(b" ", _bytes(form)).strip() for form in forms):
+                self._needles[needle] = max(match, self._needles.get(needle, match))
+            self._search = None
 
     def _spans(self, text: str, least: Match = Match.WORD) -> Iterator[tuple[int, int]]:
         """In the text's bytes, with each stretch of white space as one."""
         if not (text and self._needles):
             return
-        search = self._search = self._search or Search(self._needles)
+        with self._lock:
+            search = self._search = self._search or Search(self._needles)
         data = SPACE.sub(b" ", _bytes(text))
         for start, needle in search.hits(data):
             match, end = self._needles[needle], start + len(needle)

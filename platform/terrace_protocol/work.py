@@ -25,6 +25,8 @@ class Work:
     variables_from: list[dict[str, Any]]
     variable_files: list[dict[str, Any]]
     credentials: dict[str, str]
+    # The spec's field. The tokens come from a call of their own.
+    identity: dict[str, Any]
     host_credentials: list[dict[str, Any]]
     known_hosts: str
     mirror: dict[str, Any]

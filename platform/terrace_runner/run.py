@@ -22,6 +22,7 @@ from terrace_runner.engine.shipped import ShippedEngine
 from terrace_runner.engine.state import StateFile, outline, parse_state
 from terrace_runner.errors import Failed, Interrupted, Stopped
 from terrace_runner.hooks.tasks import Tasks
+from terrace_runner.identity.lease import Lease
 from terrace_runner.plan.document import declaring_module, empties_the_state
 from terrace_runner.plan.planning import Planning
 from terrace_runner.plan.secrets import learn_from_state
@@ -53,11 +54,13 @@ class Run:
         self.commands = Commands(self.log, control, self.diagnostics, self.progress)
         self.steps = Steps(Outbox(server, "steps", batch_seconds=1), self.log)
         self.tasks = Tasks(work, folders, self.commands, self.steps)
+        self.identity = Lease(work, folders, server, self.commands)
         self.state: StateFile | None = None
         self.applying: Applying | None = None
 
     def execute(self) -> None:
         outcome, message = self._attempt()
+        self.identity.end()
         message = self.redactor.redact(message).replace("\x00", "")[:3000]
         applying = self.applying
         if applying and applying.state.holds_unsaved_state:
@@ -114,11 +117,14 @@ class Run:
                 self.work, self.folders, self.server, self.tasks, preparation, self.state, self.commands
             )
             preparation.environment.renew(credentials)
+            self.identity.begin(preparation.environment)
             self.control.start_clock(self.work.phase_seconds)
             self.applying.execute(planning, plan_sha256)
 
     def _prepare(self) -> Preparation:
-        return Preparation(self.work, self.folders, self.server, self.commands, self.tasks, self.shipped)
+        preparation = Preparation(self.work, self.folders, self.server, self.commands, self.tasks, self.shipped)
+        self.identity.begin(preparation.environment)
+        return preparation
 
     def _plan(self) -> tuple[Preparation, Planning, str]:
         with self.tasks.built_in_step("setup"):

@@ -14,9 +14,10 @@ from tests.support.receivers import Receiver
 from tests.support.routes import known_routes, spelled_out
 from tests.support.tiers import further
 from tests.support.waiting import eventually
+from tests.support.workload import CLOUDS, vault_at
 
 MARKUP = """"'></textarea></pre><img src=x onerror=alert(1)><b class=injected>"""
-NO_PAGES = re.compile(r"^(api|accounts|forms)/|(login|export|download|log|R/changes?)/$")
+NO_PAGES = re.compile(r"^(api|accounts|forms|\.well-known)/|(login|export|download|log|R/changes?)/$")
 CODE = f"""
 variable "text" {{}}
 variable "password" {{ sensitive = true }}
@@ -64,7 +65,8 @@ def fill(api, label):
         api.call("POST", path, {"name": f"{label} {MARKUP}"})
     tasks = [{"for": ["postplan"], "script": {"inline": f"true\n# {MARKUP}"}}]
     workspace = tenant.workspace(inline=CODE, variables=variables, tasks=tasks, allOutputs=True)
-    tenant.workspace("dependant", inline="# none", dependsOn=[{"name": "app"}], autoPlan=False)
+    identity = {**CLOUDS, "vault": vault_at("https://vault.example.com") | {"planRole": None}}
+    tenant.workspace("dependant", inline="# none", dependsOn=[{"name": "app"}], autoPlan=False, identity=identity)
     workspace.run.reaches("applied")
     tenant.patch(approval={"required": 2, "rules": [{"workspaces": MARKUP, "required": 1}]})
     run = workspace.queue(message=MARKUP, replace=[f"terraform_data.each[{json.dumps(MARKUP)}]"])
@@ -108,6 +110,8 @@ def test_every_page(signed_in, terrace, colors, step):
             address += next((row for row, answer in answers if answer.ok), "none") + verb
         assert page.goto(terrace.url + address).ok, route
         faults[route] = faults_of(page, route, colors)
+    page.goto(f"{terrace.url}/tenants/{names['tenant']}/workspaces/dependant/settings/?section=identity")
+    faults["identity"] = faults_of(page, "identity", colors)
     page.context.clear_cookies()
     page.goto(terrace.url)
     faults["sign-in"] = faults_of(page, "sign-in", colors)

@@ -29,6 +29,11 @@ FULL_SPEC = {
         {"key": "vault", "valueFromFile": "/vault/token"},
         {"key": "vpc", "dependencyRef": {"name": "network", "key": "id"}},
     ],
+    "identity": {
+        "aws": {"roleArn": "arn:aws:iam::111122223333:role/deployer", "audience": "sts.amazonaws.com"},
+        "vault": {"address": "https://vault.example.com", "role": "deployer", "planRole": "reader"},
+        "tokens": [{"name": "registry", "audience": "https://registry.example.com"}],
+    },
     "dependsOn": [{"name": "network", "namespace": "terrace-acme"}],
     "outputs": [{"key": "URL", "moduleOutputName": "url"}],
     "allOutputs": True,

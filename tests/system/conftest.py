@@ -55,6 +55,7 @@ def fragile(tmp_path_factory, postgres):
             "TERRACE_RUNNER_URL": f"http://127.0.0.1:{server.relay.port}",
             "TERRACE_DATABASE_URL": postgres.new_database(),
             "TERRACE_SWEEP_SECONDS": "3",
+            "TERRACE_IDENTITY_TOKEN_SECONDS": "12",
             "TERRACE_CANCEL_GRACE_SECONDS": "1",
         }
         with server:

@@ -23,6 +23,7 @@ EVERYTHING = {
     "proxy": {"existingSecret": "proxy"},
     "ingress": {"enabled": True, "host": "terrace.example.com", "tlsSecretName": "tls", "className": "traefik"},
     "httpRoute": {"enabled": True, "host": "terrace.example.com", "parentRefs": [{"name": "gateway"}]},
+    "identity": {"ingress": {"enabled": True, "host": "id.example.com"}},
     "serviceMonitor": {"enabled": True, "labels": {"release": "prometheus"}},
     "prometheusRule": {"enabled": True},
     "grafanaDashboard": {"enabled": True},
@@ -299,3 +300,16 @@ def test_the_notes_forward_the_port_of_the_public_url(tmp_path, url, forwarded):
     shown = helm("template", chart, "--kube-version=1.34.0", "--show-only=templates/notes.yaml", values=values)
 
     assert re.findall(r"port-forward \S+ (\S+)", yaml.safe_load(shown.stdout)["notes"]) == forwarded
+
+
+def test_the_issuers_ingress_opens_only_its_two_documents():
+    manifests = render(EVERYTHING)
+
+    (rule,) = named(manifests, "Ingress", "terrace-issuer")["spec"]["rules"]
+    assert [path["path"] for path in rule["http"]["paths"]] == [
+        "/.well-known/jwks",
+        "/.well-known/openid-configuration",
+    ]
+    web = env(pods(manifests)["web"])
+    assert web["TERRACE_IDENTITY_ISSUER"] == f"https://{rule['host']}" == "https://id.example.com"
+    assert "id.example.com" in web["TERRACE_ALLOWED_HOSTS"]

@@ -66,7 +66,7 @@ securityContext:
 {{- define "terrace.serverEnv" -}}
 {{- $service := include "terrace.serviceHost" . -}}
 {{- $hosts := list (include "terrace.fullname" .) (trimSuffix ".svc" $service) $service (printf "%s.cluster.local" $service) -}}
-{{- $hosts = concat $hosts .Values.allowedHosts (list .Values.ingress.host .Values.httpRoute.host) | compact -}}
+{{- $hosts = concat $hosts .Values.allowedHosts (list .Values.ingress.host .Values.httpRoute.host .Values.identity.ingress.host) | compact -}}
 - {name: TERRACE_SECRET_KEY, {{ include "terrace.key" (list . "secret-key") }}}
 - {name: TERRACE_ENCRYPTION_KEYS, {{ include "terrace.key" (list . "encryption-keys") }}}
 - {name: TERRACE_PUBLIC_URL, value: {{ include "terrace.publicUrl" . | quote }}}
@@ -80,6 +80,10 @@ securityContext:
 {{- /* The worker too decides whose approval counts. */}}
 - {name: TERRACE_OIDC_ADMIN_GROUP, value: {{ .Values.oidc.adminGroup | quote }}}
 - {name: TERRACE_OIDC_ROLE_SECONDS, value: {{ int64 .Values.oidc.roleSeconds | quote }}}
+{{- with .Values.identity }}
+- {name: TERRACE_IDENTITY_ISSUER, value: {{ .issuer | default (ternary (printf "https://%s" .ingress.host) "" .ingress.enabled) | quote }}}
+- {name: TERRACE_IDENTITY_TOKEN_SECONDS, value: {{ int64 .tokenSeconds | quote }}}
+{{- end }}
 - {name: TERRACE_KNOWN_HOSTS, value: {{ .Values.knownHosts | quote }}}
 - {name: TERRACE_OUTBOUND_ALLOW, value: {{ join " " .Values.outboundAllow | default "none" | quote }}}
 {{- /* Web only needs to know that there is a mail server. */}}

@@ -2834,6 +2834,179 @@ spec:
                   - key
                   type: object
                 type: array
+              identity:
+                properties:
+                  aws:
+                    properties:
+                      roleArn:
+                        description: The IAM role that an apply assumes.
+                        maxLength: 600
+                        pattern: ^arn:aws[-a-z]*:iam::[0-9]{12}:role/[-A-Za-z0-9_+=,.@/]+$
+                        type: string
+                        x-kubernetes-validations:
+                        - rule: self.matches(r'^arn:aws[-a-z]*:iam::[0-9]{12}:role/[-A-Za-z0-9_+=,.@/]+$')
+                          message: must be at most 600 characters of a role's ARN, as in arn:aws:iam::111122223333:role/deployer
+                      planRoleArn:
+                        maxLength: 600
+                        pattern: ^arn:aws[-a-z]*:iam::[0-9]{12}:role/[-A-Za-z0-9_+=,.@/]+$
+                        type: string
+                        description: 'The role that a plan assumes. Default: `roleArn`.'
+                        x-kubernetes-validations:
+                        - rule: self.matches(r'^arn:aws[-a-z]*:iam::[0-9]{12}:role/[-A-Za-z0-9_+=,.@/]+$')
+                          message: must be at most 600 characters of a role's ARN, as in arn:aws:iam::111122223333:role/deployer
+                      audience:
+                        description: The audience of the identity provider in IAM.
+                        maxLength: 255
+                        pattern: ^[A-Za-z0-9/][-A-Za-z0-9_.:/@]*$
+                        type: string
+                        x-kubernetes-validations:
+                        - rule: self.matches(r'^[A-Za-z0-9/][-A-Za-z0-9_.:/@]*$')
+                          message: must be at most 255 ASCII letters, digits and '-_.:/@'
+                    required:
+                    - roleArn
+                    type: object
+                    description: Assume an IAM role in AWS.
+                  gcp:
+                    properties:
+                      provider:
+                        description: 'The workload identity provider: `projects/NUMBER/locations/global/workloadIdentityPools/POOL/providers/NAME`.'
+                        maxLength: 200
+                        pattern: ^projects/[0-9]+/locations/global/workloadIdentityPools/[-a-z0-9]+/providers/[-a-z0-9]+$
+                        type: string
+                        x-kubernetes-validations:
+                        - rule: self.matches(r'^projects/[0-9]+/locations/global/workloadIdentityPools/[-a-z0-9]+/providers/[-a-z0-9]+$')
+                          message: must be at most 200 characters, as in projects/NUMBER/locations/global/workloadIdentityPools/POOL/providers/PROVIDER
+                      serviceAccount:
+                        description: The address of the service account that an apply acts as.
+                        maxLength: 254
+                        pattern: ^[a-z0-9][-a-z0-9.]*@[-a-z0-9.]+\.gserviceaccount\.com$
+                        type: string
+                        x-kubernetes-validations:
+                        - rule: self.matches(r'^[a-z0-9][-a-z0-9.]*@[-a-z0-9.]+\.gserviceaccount\.com$')
+                          message: must be at most 254 characters of a service account's address, as in deployer@PROJECT.iam.gserviceaccount.com
+                      planServiceAccount:
+                        maxLength: 254
+                        pattern: ^[a-z0-9][-a-z0-9.]*@[-a-z0-9.]+\.gserviceaccount\.com$
+                        type: string
+                        description: 'The one that a plan acts as. Default: `serviceAccount`.'
+                        x-kubernetes-validations:
+                        - rule: self.matches(r'^[a-z0-9][-a-z0-9.]*@[-a-z0-9.]+\.gserviceaccount\.com$')
+                          message: must be at most 254 characters of a service account's address, as in deployer@PROJECT.iam.gserviceaccount.com
+                    required:
+                    - provider
+                    - serviceAccount
+                    type: object
+                    description: Act as a service account in Google Cloud.
+                  azure:
+                    properties:
+                      clientId:
+                        description: The application or managed identity that an apply signs in as.
+                        maxLength: 36
+                        pattern: ^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$
+                        type: string
+                        x-kubernetes-validations:
+                        - rule: self.matches(r'^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$')
+                          message: must be at most 36 characters of a GUID
+                      planClientId:
+                        maxLength: 36
+                        pattern: ^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$
+                        type: string
+                        description: 'The one that a plan signs in as. Default: `clientId`.'
+                        x-kubernetes-validations:
+                        - rule: self.matches(r'^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$')
+                          message: must be at most 36 characters of a GUID
+                      tenantId:
+                        description: The Microsoft Entra tenant.
+                        maxLength: 36
+                        pattern: ^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$
+                        type: string
+                        x-kubernetes-validations:
+                        - rule: self.matches(r'^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$')
+                          message: must be at most 36 characters of a GUID
+                      subscriptionId:
+                        maxLength: 36
+                        pattern: ^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$
+                        type: string
+                        description: The subscription that the provider works in.
+                        x-kubernetes-validations:
+                        - rule: self.matches(r'^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$')
+                          message: must be at most 36 characters of a GUID
+                    required:
+                    - clientId
+                    - tenantId
+                    type: object
+                    description: Sign in to Azure.
+                  vault:
+                    properties:
+                      address:
+                        description: Where the runner reaches Vault.
+                        maxLength: 500
+                        pattern: ^https?://[-A-Za-z0-9_.:\[\]]+(/[-A-Za-z0-9_./]*)?$
+                        type: string
+                        x-kubernetes-validations:
+                        - rule: self.matches(r'^https?://[-A-Za-z0-9_.:\[\]]+(/[-A-Za-z0-9_./]*)?$')
+                          message: must be at most 500 characters of an address, as in https://vault.example.com:8200
+                      role:
+                        description: The role that an apply logs in with.
+                        maxLength: 128
+                        pattern: ^[A-Za-z0-9_][-A-Za-z0-9_.]*$
+                        type: string
+                        x-kubernetes-validations:
+                        - rule: self.matches(r'^[A-Za-z0-9_][-A-Za-z0-9_.]*$')
+                          message: must be at most 128 ASCII letters, digits, '-', '_' and '.'
+                      planRole:
+                        maxLength: 128
+                        pattern: ^[A-Za-z0-9_][-A-Za-z0-9_.]*$
+                        type: string
+                        description: 'The role that a plan logs in with. Default: `role`.'
+                        x-kubernetes-validations:
+                        - rule: self.matches(r'^[A-Za-z0-9_][-A-Za-z0-9_.]*$')
+                          message: must be at most 128 ASCII letters, digits, '-', '_' and '.'
+                      authPath:
+                        description: Where the JWT auth method is mounted.
+                        maxLength: 200
+                        pattern: ^[A-Za-z0-9_][-A-Za-z0-9_.]*(/[A-Za-z0-9_][-A-Za-z0-9_.]*)*$
+                        type: string
+                        x-kubernetes-validations:
+                        - rule: self.matches(r'^[A-Za-z0-9_][-A-Za-z0-9_.]*(/[A-Za-z0-9_][-A-Za-z0-9_.]*)*$')
+                          message: must be at most 200 ASCII letters, digits, '-', '_' and '.', with '/' between names
+                      namespace:
+                        maxLength: 200
+                        pattern: ^[A-Za-z0-9_][-A-Za-z0-9_.]*(/[A-Za-z0-9_][-A-Za-z0-9_.]*)*$
+                        type: string
+                        description: The Vault namespace.
+                        x-kubernetes-validations:
+                        - rule: self.matches(r'^[A-Za-z0-9_][-A-Za-z0-9_.]*(/[A-Za-z0-9_][-A-Za-z0-9_.]*)*$')
+                          message: must be at most 200 ASCII letters, digits, '-', '_' and '.', with '/' between names
+                    required:
+                    - address
+                    - role
+                    type: object
+                    description: Log in to Vault, and set `VAULT_ADDR` and `VAULT_TOKEN`.
+                  tokens:
+                    description: Tokens for any other service that trusts OpenID Connect.
+                    items:
+                      properties:
+                        name:
+                          description: The variable `TERRACE_IDENTITY_<NAME>_FILE`, in capitals, holds the path of the token's
+                            file.
+                          maxLength: 63
+                          pattern: ^[A-Za-z][A-Za-z0-9_]*$
+                          type: string
+                        audience:
+                          description: The token's `aud` claim.
+                          maxLength: 255
+                          pattern: ^[A-Za-z0-9/][-A-Za-z0-9_.:/@]*$
+                          type: string
+                      required:
+                      - name
+                      - audience
+                      type: object
+                    maxItems: 10
+                    type: array
+                type: object
+                description: Sign in to clouds and Vault with short-lived tokens, so that no key is stored. Plans and applies
+                  get different ones.
               dependsOn:
                 description: Workspaces that must have applied their current code and variables before this one runs. Cycles
                   are refused.

@@ -1,9 +1,13 @@
-{{- with .Values.ingress }}
+{{- /* Some controllers refuse a dot in an Exact or a Prefix path. */}}
+{{- $documents := dict "/.well-known/openid-configuration" "ImplementationSpecific" "/.well-known/jwks" "ImplementationSpecific" }}
+{{- $paths := dict "web" (dict "/" "Prefix") "issuer" $documents }}
+{{- range $name, $ingress := dict "web" .Values.ingress "issuer" .Values.identity.ingress }}
 {{- if .enabled }}
+---
 apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata:
-  {{- include "terrace.metadata" (list $ "web") | nindent 2 }}
+  {{- include "terrace.metadata" (list $ $name) | nindent 2 }}
   annotations: {{- toYaml .annotations | nindent 4 }}
 spec:
   {{- with .className }}
@@ -17,9 +21,11 @@ spec:
     - host: {{ quote .host }}
       http:
         paths:
-          - path: /
-            pathType: Prefix
+          {{- range $path, $type := index $paths $name }}
+          - path: {{ $path }}
+            pathType: {{ $type }}
             backend: {service: {name: {{ include "terrace.fullname" $ }}, port: {name: http}}}
+          {{- end }}
 {{- end }}
 {{- end }}
 {{- with .Values.httpRoute }}

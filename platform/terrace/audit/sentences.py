@@ -78,6 +78,8 @@ SENTENCES = {
     "user.change_password": "{actor} changed their password",
     "user.admin_by_group": "The sign-on groups of {target} changed whether they administer the platform",
     "platform.restore": "{actor} found that its database was restored",
+    "platform.rotate_identity_key": "{actor} brought forward the identity signing key {target}",
+    "platform.withdraw_identity_keys": "{actor} withdrew the identity signing keys {target}",
     "platform.rotate_key": "{actor} encrypted every secret again with the key {target}",
     "demo.add": "{actor} added the demo",
     "demo.finish": "{actor} finished setting up the demo",

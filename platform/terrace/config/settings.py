@@ -89,6 +89,9 @@ OIDC_LABEL = env.text("OIDC_LABEL", "single sign-on")
 OIDC_ADMIN_GROUP = env.text("OIDC_ADMIN_GROUP", "")
 OIDC_ROLE_SECONDS = env.number("OIDC_ROLE_SECONDS", 24 * 3600)
 
+IDENTITY_ISSUER = env.issuer("IDENTITY_ISSUER").rstrip("/") or PUBLIC_URL
+IDENTITY_TOKEN_SECONDS = env.number("IDENTITY_TOKEN_SECONDS", 3600)
+
 MIB = 1024 * 1024
 MAX_SPEC_BYTES = env.number("MAX_SPEC_BYTES", MIB)
 MAX_VALUE_BYTES = env.number("MAX_VALUE_BYTES", 256 * 1024)
@@ -128,6 +131,7 @@ INSTALLED_APPS = [
     "terrace.tenants",
     "terrace.variables",
     "terrace.workspaces",
+    "terrace.identity",
     "terrace.state",
     "terrace.uploads",
     "terrace.outputs",

@@ -5,6 +5,7 @@ from terrace.core.http.api import schema
 from terrace.core.http.messages import unknown_route
 from terrace.drift import api as drift
 from terrace.editing.api import audit, credentials, tenants, users, variable_sets, workspaces
+from terrace.identity import discovery
 from terrace.notifications import api as notifications
 from terrace.operations import metrics
 from terrace.outputs import api as outputs
@@ -24,6 +25,7 @@ api = [
 urlpatterns = [
     path("api/v1/", include((api, "api"))),
     path("hooks/git/<tenant>/", vcs.deliver),
+    *discovery.routes,
     path("metrics", metrics.for_administrators),
     re_path(r"^api/", unknown_route),
     path("admin/", site.urls),

@@ -9,6 +9,7 @@ from terrace.accounts.models import User
 from terrace.core.errors import Conflict, Invalid
 from terrace.core.queue import Task, enqueue_on_commit
 from terrace.editing.spec_changes import workspace_change
+from terrace.identity.tokens import check_subject_fits
 from terrace.runs.models import Kind, Status, Trigger
 from terrace.runs.public import (
     applied_runs,
@@ -119,6 +120,7 @@ def _store(workspace: Workspace, spec: WorkspaceSpec, previous: WorkspaceSpec | 
     _check_targets(workspace, spec, previous)
     check_pod_policy(workspace, spec)
     _check_sets(workspace, spec, acting_user, is_new=previous is None)
+    check_subject_fits(workspace, spec.identity)
     _check_approval(workspace, spec.approval, acting_user)
     old = workspace.variables if previous else []
     document, secrets = stored_form(spec, spec.variables, old, workspace.sensitive_keys)

@@ -31,6 +31,7 @@ from terrace.runs.artifacts.provenance import VariablesReport
 from terrace.runs.artifacts.steps import StepsReport, record_steps
 from terrace.runs.jobs import claims, reports
 from terrace.runs.jobs.countdown import note_failed_upload
+from terrace.runs.jobs.identity_tokens import grant_for
 from terrace.runs.models import Runner
 from terrace_protocol.calls import VERSION
 
@@ -164,6 +165,10 @@ async def begin_apply(request: Request) -> Response:
     return JSONResponse({"credentials": await in_thread(reports.begin_apply, await caller(request))})
 
 
+async def identity(request: Request) -> Response:
+    return JSONResponse(await in_thread(grant_for, await caller(request)))
+
+
 async def finish(request: Request) -> Response:
     await take_report(request, "The state's", reports.Finish, reports.finish)
     return JSONResponse({})
@@ -174,6 +179,7 @@ routes = [
     for method, name, handler in [
         ("POST", "claim", claim),
         ("GET", "directive", wait),
+        ("POST", "identity", identity),
         ("POST", "log", append_log),
         ("GET", "state", get_state),
         ("PUT", "state", put_state),

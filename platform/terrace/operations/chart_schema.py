@@ -64,6 +64,10 @@ DEFINITIONS = {
 PLACEMENT = {name: ref(name) for name in ("resources", "tolerations", "affinity")}
 PLACEMENT |= {"nodeSelector": LABELS, "priorityClassName": NAME}
 POD = {**PLACEMENT, "podAnnotations": LABELS, "podLabels": LABELS}
+ISSUER = text_like(r"https://[^?#\s]+|http://(localhost|127\.0\.0\.1)[^?#\s]*|")
+INGRESS = when_enabled_is(
+    True, closed(enabled=FLAG, host=NAME, className=NAME, annotations=LABELS, tlsSecretName=NAME), host=GIVEN
+)
 NUMBERS = (
     "sweepSeconds workerThreads databasePoolSize databaseWaitSeconds maxSpecBytes maxValueBytes maxVariables "
     "maxRequestBytes maxBundleBytes maxStateBytes maxPlanChanges maxLogBytes maxStartSeconds maxPhaseSeconds "
@@ -92,7 +96,7 @@ def _store(**fields: Shape) -> Shape:
 
 def _sign_on() -> Shape:
     shape = closed(
-        issuer=text_like(r"https://[^?#\s]+|http://(localhost|127\.0\.0\.1)[^?#\s]*|"),
+        issuer=ISSUER,
         clientSecret=closed(existingSecret=NAME, key=TEXT),
         scopes=list_of(text_like(r"[^\s,]+")),
         roleSeconds=POSITIVE,
@@ -161,9 +165,8 @@ def values_schema() -> Shape:
             port={**POSITIVE, "maximum": 65535},
             annotations=LABELS,
         ),
-        ingress=when_enabled_is(
-            True, closed(enabled=FLAG, host=NAME, className=NAME, annotations=LABELS, tlsSecretName=NAME), host=GIVEN
-        ),
+        ingress=INGRESS,
+        identity=closed(issuer=ISSUER, tokenSeconds={"type": "integer", "minimum": 60}, ingress=INGRESS),
         httpRoute=when_enabled_is(
             True,
             closed(

@@ -89,6 +89,7 @@ def inputs_of(workspace: Workspace, overrides: list[Variable] | None = None) -> 
             for level, source, variables in layers
             for entry in entries(variables, references)
         ],
+        "identity": spec.identity.as_input(),
         "dependsOn": list(links_of(workspace, spec)),
         "destroy": spec.destroy,
         "tfvarsPaths": spec.tfvars_paths,

@@ -9,6 +9,7 @@ from terrace.variables.references import EnvFromSource
 from terrace.variables.specs import Upstream, Variable
 from terrace.workspaces.drift_spec import DriftSpec
 from terrace.workspaces.execution import Execution
+from terrace.workspaces.identity_spec import Identity
 from terrace.workspaces.sources import (
     BackendSetting,
     FilePath,
@@ -70,6 +71,9 @@ class WorkspaceSpec(Execution):
     """Variable files from volumes or from the pod, read in order of `key`. They override `variables`."""
     variables: list[Variable] = []
     """Input and environment variables. When a key is repeated, the later one wins."""
+    identity: Identity = Identity()
+    """Sign in to clouds and Vault with short-lived tokens, so that no key is stored. Plans and applies get different
+    ones."""
     depends_on: list[Upstream] = Field([], max_length=100)
     """Workspaces that must have applied their current code and variables before this one runs. Cycles are refused."""
     outputs: list[OutputMapping] = []

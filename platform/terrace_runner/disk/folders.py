@@ -40,6 +40,8 @@ class Folders:
         self.planned_variables = root / "planned"
         # The values of ephemeral variables, which no bundle may hold.
         self.ephemeral = root / "ephemeral"
+        # The identity's tokens. No bundle holds them, and every container of the pod can read them.
+        self.identity = root / "identity"
         self.scripts = root / "scripts"
         # First on a script's PATH.
         self.programs = root / "bin"

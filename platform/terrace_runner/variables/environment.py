@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from terrace_masking.redactor import Redactor
+from terrace_protocol.tasks import TASKS
 from terrace_protocol.work import Work
 from terrace_runner.disk.folders import Folders
 from terrace_runner.errors import Failed
+from terrace_runner.identity.sign_in import SignIn
 from terrace_runner.variables import candidates, references
 from terrace_runner.variables.candidates import HANDED_ON, ONE_RUN, Candidate
 
@@ -28,6 +30,7 @@ class Environment:
     def __init__(self, work: Work, folders: Folders, redactor: Redactor) -> None:
         self._work, self._folders, self._redactor = work, folders, redactor
         self._redacted: set[str] = set()
+        self._sign_in = SignIn()
         self._of_pod = self._protected(list(_of_pod(work)))
         self._given = self._protected(list(candidates.given(work, environment=True)))
         self._inherited = {name: value for name, value in os.environ.items() if not name.startswith(NOT_INHERITED)}
@@ -41,6 +44,14 @@ class Environment:
         """A credential can be rotated, and a file rewritten, while the plan waits."""
         work = replace(self._work, credentials=credentials)
         self._given = self._protected(list(candidates.given(work, environment=True)))
+
+    def sign_in(self, sign_in: SignIn) -> None:
+        """Refuses at once what any later step would. What the runner's host has set is dropped instead."""
+        self._sign_in, rivals = sign_in, sign_in.rivals
+        self._inherited = {name: value for name, value in self._inherited.items() if name not in rivals}
+        for task in TASKS:
+            for entry in (None, *self._work.scripts(task)):
+                sign_in.check(self.variables(task, entry))
 
     def variables(self, task: str, entry: dict[str, Any] | None = None) -> list[Candidate]:
         """Weakest first. `entry` is the one whose script is to run."""
@@ -83,10 +94,15 @@ class Environment:
                 found.append(_checked(Candidate(assignment[1], assignment[2], ONE_RUN, HANDED_ON)))
             elif line.strip() and not line.startswith("#"):
                 raise Failed(f"Line {number} of {HANDED_ON} is not KEY=value.")
+        self._sign_in.check(found)
         return found
 
     def _chosen(self, variables: list[Candidate]) -> dict[str, str]:
+        self._sign_in.check(variables)
         given = {variable.key: variable.value for variable in variables}
+        # Some tools take an empty AWS_PROFILE for a name. One that the pod sets must still be overridden.
+        for key in self._sign_in.rivals.keys() - {item.key for item in self._of_pod}:
+            given.pop(key, None)
         for key, value in given.items():
             if "\x00" in value or len(f"{key}={value}".encode(errors="replace")) >= LONGEST_ENTRY:
                 raise Failed(
@@ -100,7 +116,7 @@ class Environment:
             "LANGUAGE": "en",
             "GIT_ALLOW_PROTOCOL": "https:http:ssh:git" + (":file" if self._work.allow_local_sources else ""),
         }
-        return self._own | given | fixed
+        return self._own | given | self._sign_in.variables | fixed
 
     def _protected(self, variables: list[Candidate]) -> list[Candidate]:
         if secrets := {item.value for item in variables if item.sensitive} - self._redacted:

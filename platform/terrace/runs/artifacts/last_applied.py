@@ -41,7 +41,7 @@ def is_borrowed() -> Q:
 
 
 def take_code_of(applied: Run, run: Run) -> None:
-    """Tasks, the pod, credentials and enforced sets stay the current ones, so that people can repair a destroy."""
+    """Tasks, the pod, credentials, the identity and enforced sets stay current, so that people can repair a destroy."""
     current, fresh = inputs_of(run.workspace), References()
     added = [entry for entry in current["variables"] if entry["credential"] or entry["level"] == Level.ENFORCED_SET]
     replaced = {_slot(entry) for entry in added}
@@ -55,6 +55,7 @@ def take_code_of(applied: Run, run: Run) -> None:
         **applied.inputs,
         **execution_inputs(run.workspace.spec, fresh),
         "variables": sorted(lost + kept + added, key=lambda entry: entry["level"]),
+        "identity": current["identity"],
         # The bundle has what these were for.
         "files": [],
         "sshKey": None,
@@ -68,7 +69,7 @@ def take_code_of(applied: Run, run: Run) -> None:
 
 
 def take_all_of(applied: Run, run: Run) -> None:
-    """Only the credentials stay those of `run`: any other change since is waiting to be applied, and is no drift."""
+    """Only credentials and the identity stay those of `run`: any other change waits to be applied, and is no drift."""
     earlier, current = applied.inputs, run.inputs
     kept = [entry for entry in _still_allowed(applied) if not entry["credential"]]
     credentials = [entry for entry in current["variables"] if entry["credential"]]
@@ -81,6 +82,7 @@ def take_all_of(applied: Run, run: Run) -> None:
     inputs = {
         **earlier,
         "variables": sorted(kept + credentials, key=lambda entry: entry["level"]),
+        "identity": current["identity"],
         "sshKey": ssh_key,
         "references": _if_present(planned) | references_used_by(needed, known),
         "pod": earlier.get("pod", {}),

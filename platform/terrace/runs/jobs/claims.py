@@ -21,6 +21,7 @@ from terrace.runs.artifacts.provenance import planned_origins
 from terrace.runs.artifacts.uploaded import upload_of
 from terrace.runs.jobs.adopted_state import ignores_backend, listed_outputs
 from terrace.runs.jobs.engine_choice import engine_of
+from terrace.runs.jobs.identity_tokens import identity_of
 from terrace.runs.jobs.supervision import UNREACHED_SECONDS, phase_seconds
 from terrace.runs.models import SEALED_IN_RUN, WINDING_DOWN, Phase, Run, Runner, Status
 from terrace.runs.models.run import IS_COMPLETE
@@ -88,6 +89,7 @@ def claim(runner: Runner, nonce: str) -> dict[str, Any]:
         compare=run.inputs.get("compare", {}),
         engine=engine,
         credentials=credentials_of(run.workspace),
+        identity=identity_of(run),
         host_credentials=for_runner(run.workspace.tenant),
         known_hosts=settings.KNOWN_HOSTS,
         mirror={

@@ -2,12 +2,15 @@
 
 from typing import Any
 
+from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 
 from terrace.accounts.models import User
 from terrace.core.errors import Conflict, Invalid
 from terrace.editing.workspaces import DELETION_GOES_ON
+from terrace.identity.tokens import subject
+from terrace.identity.trust import suits_clouds, trusts_of
 from terrace.state.models import resource_count
 from terrace.tenants.models import Role
 from terrace.ui.common.pages import choice, done, page, posted
@@ -26,6 +29,7 @@ PLACED = {
     "source": ("Source", "git module inline upload files gitSSHKey"),
     "backend": ("Backend and providers", "backend backendConfig providersConfig"),
     "values": ("Sets and variable files", "variableSets tfvarsPaths variablesFrom variableFiles"),
+    "identity": ("Identity", "identity"),
     "dependencies": ("Dependencies", "dependsOn"),
     "delivery": ("Output delivery", "outputName outputNamespace outputFormat allOutputs outputs outputTargets"),
     "approval": ("Approval", "approval"),
@@ -60,6 +64,7 @@ def show(request: HttpRequest, user: User, workspace: Workspace) -> HttpResponse
         "title": title,
         "resource_count": resource_count(workspace),
         "deletion": section == "deletion" and affected_by_deletion(workspace),
+        "identity": section == "identity" and _identity_context(workspace),
         "approval": section == "approval" and approval_in_words(workspace),
     }
     form = SchemaForm(request, WorkspaceSpec, workspace.document, fields, context["can_change"], workspace)
@@ -79,6 +84,17 @@ def show(request: HttpRequest, user: User, workspace: Workspace) -> HttpResponse
         return done(request, "Saved.")
 
     return answer(form, save, "workspace/settings.html", context)
+
+
+def _identity_context(workspace: Workspace) -> dict[str, Any]:
+    trusts = list(trusts_of(workspace))
+    return {
+        "issuer": settings.IDENTITY_ISSUER,
+        "is_unreachable": any(trust.key != "vault" for trust in trusts) and not suits_clouds(settings.IDENTITY_ISSUER),
+        "plan_subject": subject(workspace, "plan"),
+        "apply_subject": subject(workspace, "apply"),
+        "trusts": trusts,
+    }
 
 
 def new_run_of(updated: Workspace, before: Workspace) -> str:
