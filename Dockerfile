@@ -35,10 +35,17 @@ ENTRYPOINT ["/usr/bin/tini", "--", "/usr/bin/python3", "-Ium", "terrace_runner"]
 FROM pip AS dependencies
 RUN /opt/venv/bin/pip install --no-cache-dir --no-deps -r /tmp/requirements.txt
 
+FROM dependencies AS opa
+COPY platform/terrace_cli/errors.py platform/terrace_cli/programs.py platform/terrace_cli/terminal.py /app/platform/terrace_cli/
+# A mirror of conda-forge, for a build without the internet.
+ARG TERRACE_CONDA_CHANNEL
+RUN cp "$(/opt/venv/bin/python -c 'from terrace_cli.programs import OPA, obtain; print(obtain(OPA))')" /opa && rm -rf /tmp/.cache
+
 FROM python AS server
 # The mirror checks signatures with it.
 RUN apt-get update && apt-get install -y --no-install-recommends gpgv && rm -rf /var/lib/apt/lists/*
 COPY --from=dependencies /opt/venv /opt/venv
+COPY --from=opa /opa /usr/local/bin/opa
 WORKDIR /app
 COPY manage.py ./
 COPY frontend frontend

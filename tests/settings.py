@@ -2,6 +2,7 @@
 
 import os
 
+from terrace_cli import programs
 from tests.support.services import POSTGRES, REDIS_SERVICE
 
 # Nothing from the developer's own installation may steer a test.
@@ -28,6 +29,7 @@ from terrace.config.settings import *  # noqa: E402, F403
 for name in OWN:
     del os.environ[name]
 
+OPA = str(programs.obtain(programs.OPA))
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 # Or each new test client would scan every static file.
 WHITENOISE_AUTOREFRESH = True

@@ -87,7 +87,8 @@ worker:
   replicas: 1
   resources:
     requests: {cpu: 200m, memory: 160Mi, ephemeral-storage: 1Gi}
-    limits: {memory: 1Gi}
+    # Leaves room for three policies at their own limit of memory.
+    limits: {memory: 2560Mi}
   podAnnotations: {}
   podLabels: {}
   nodeSelector: {}
@@ -292,7 +293,8 @@ crds:
 # Each is described in docs/reference/settings.md, as TERRACE_LOG_LEVEL, TERRACE_SWEEP_SECONDS and so on.
 # Also: workerThreads, databasePoolSize, databaseWaitSeconds, maxSpecBytes, maxValueBytes, maxVariables,
 # maxRequestBytes, maxBundleBytes, maxStateBytes, maxPlanChanges, maxLogBytes, maxStartSeconds, maxPhaseSeconds,
-# maxMirrorBytes, cancelGraceSeconds, keepLogDays, keepBundleDays, keepStateDays, keepStateVersions.
+# maxMirrorBytes, maxPolicySeconds, maxPolicyMemoryBytes, maxPolicyPlanBytes, policyProcesses,
+# cancelGraceSeconds, keepLogDays, keepBundleDays, keepStateDays, keepStateVersions.
 settings:
   logLevel: INFO
   logFormat: json

@@ -27,6 +27,7 @@ class Program:
 
 ENGINE = Program("OpenTofu", "opentofu", "1.11", "tofu", "TERRACE_ENGINE")
 REDIS = Program("Redis", "redis-server", "8", "redis-server", "TERRACE_REDIS_SERVER")
+OPA = Program("Open Policy Agent", "opa", "1.17", "opa", "TERRACE_OPA")
 GPGV = Program("GnuPG", "gnupg", "2.4", "gpgv", "TERRACE_GPGV")
 
 

@@ -48,6 +48,7 @@ class Work:
     max_log_bytes: int
     max_bundle_bytes: int
     max_state_bytes: int
+    max_policy_plan_bytes: int
     tasks: list[dict[str, Any]]
     env: list[dict[str, Any]]
     env_from: list[dict[str, Any]]

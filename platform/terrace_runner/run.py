@@ -153,6 +153,10 @@ class Run:
             self.state.check_untouched()
         if not self.work.plan_only:
             self._upload_bundle(needed=has_changes)
+        masked = planning.masked(plan)
+        rows = masked.report(has_changes=has_changes)
+        if planning.size <= self.work.max_policy_plan_bytes:
+            self.server.call("PUT", "json-plan", planning.policy_input(plan, masked))
         engine = preparation.engine
         report: PlanCall = {
             "hasChanges": has_changes,
@@ -160,11 +164,12 @@ class Run:
             "planSha256": plan_sha256,
             "commit": commit,
             "engineVersion": engine.program.version,
-            "plan": planning.masked(plan).report(has_changes=has_changes),
+            "plan": rows,
             "secrets": preparation.secrets_for_server(variables, planning.unmarked),
             "sensitiveOutputs": [] if has_changes else sorted(planning.sensitive_outputs(plan)),
             "facts": {
                 "markedVariables": sorted(planning.marks.variables),
+                "jsonBytes": planning.size,
                 "scripts": self.tasks.script_hashes,
                 "failedChecks": planning.failed_checks(plan),
                 **preparation.versions(),

@@ -89,6 +89,8 @@ class ScriptedRunner:
         reports.store_bundle(self.row, io.BytesIO(b"bundle"))
         change = {"address": address, "type": "terraform_data", "action": action, "attributes": []}
         change["previousAddress"] = previous
+        listed = {"address": address, "type": "terraform_data", "change": {"actions": [action or "no-op"]}}
+        reports.store_json_plan(self.row, io.BytesIO(json.dumps({"resource_changes": [listed]}).encode()))
         report = {"hasChanges": True, "planSha256": secrets.token_hex(32), "commit": "", "engineVersion": "1.11.5"}
         report |= {**fields, "plan": {"resources": [change] if action else [], "outputs": []}}
         reports.record_plan(self.row, PlanReport.read(json.dumps(report).encode()))

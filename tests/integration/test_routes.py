@@ -12,7 +12,9 @@ from django.urls import get_resolver
 
 from terrace.audit.models import Event
 from terrace.config.asgi import application
+from terrace.policies.models import Preview
 from tests.support.modules import state_file
+from tests.support.policies import NO_DELETIONS
 from tests.support.routes import known_routes, spelled_out
 
 ROLES = ["viewer", "editor", "approver", "admin", "root"]
@@ -42,6 +44,8 @@ BODIES = {
     "named": {"name": "new"},
     "new-set": {"tenant": "acme", "name": "new"},
     "new-workspace": {"tenant": "acme", "name": "new", "source": "inline", "inline": "# code"},
+    "policies": {"name": "new", "spec": {"files": NO_DELETIONS}},
+    "rego": {"spec": {"files": NO_DELETIONS}},
     "role": {"role": "editor"},
     "slack": {"spec": {"kind": "slack"}},
     "spec": {"spec": {}},
@@ -83,6 +87,11 @@ class World:
         self.account_token = cast.admin("POST", "tenants/acme/service-accounts/app/tokens/", {"name": "ci"})["id"]
         cast.admin("POST", "tenants/acme/notification-channels/", BODIES["channel"] | {"name": "app"})
         self.delivery = cast.admin("POST", "tenants/acme/notification-channels/app/test/")["id"]
+        # They select no workspace, so that the plan can be approved.
+        idle = {"files": NO_DELETIONS, "workspaces": ["none"]}
+        cast.root("POST", "policy-sets/", {"name": "app", "spec": idle | {"tenants": ["acme"]}})
+        cast.admin("POST", "tenants/acme/policy-sets/", {"name": "app", "spec": idle})
+        cast.admin("PATCH", "tenants/acme/policy-sets/app/?dryRun=true")
         workspace = cast.workspace(variables=[SECRET])
         first = runner_for(workspace).plan()
         cast.approver("POST", f"{first.path}approve/", first.approval)
@@ -93,11 +102,12 @@ class World:
         self.waiting, self.state = runner_for(workspace).plan(), workspace.state_versions.get().id
         decision = {"plan_digest": self.waiting.approval["planDigest"], "comment": "Why"}
         self.bodies = {**BODIES, "approval": self.waiting.approval, "decision": decision}
+        self.bodies["override"] = {**self.waiting.approval, "reason": "Why"}
         self.cookies = {name: getattr(cast, name).browser().cookies for name in ["outsider", *ROLES]}
 
     def address(self, route):
         ids = {"service-accounts": self.account_token, "tokens": self.cast.viewer.token.id, "state": self.state}
-        ids["deliveries"] = self.delivery
+        ids |= {"deliveries": self.delivery, "previews": Preview.objects.get().pk}
         row = next((ids[word] for word in ids if word in route), self.waiting.run_id)
         names = {"tenant": "acme", "name": "app", "username": "viewer", "key": "password", "id": row}
         if "<object_id>" in route:
@@ -138,7 +148,7 @@ def wanted(person, who, route):
             return "allowed"
         return 404 if person != "viewer" else 403 if who == "self+root" else "allowed"
     if person == "outsider":
-        return 403 if who == "root" and not re.search(r"\b[TSWR]\b", route) else 404
+        return 403 if who == "root" and not re.search(r"\b[TSWR]\b|policy-sets/<", route) else 404
     return "allowed" if ROLES.index(person) >= ROLES.index(who) else 403
 
 

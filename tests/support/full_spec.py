@@ -3,6 +3,7 @@
 SECRET = {"secretKeyRef": {"name": "vault", "key": "token", "optional": True}}
 TERM = {"matchExpressions": [{"key": "pool", "operator": "In", "values": ["infra", "spare"]}]}
 FULL_SPEC = {
+    "labels": {"team": "payments"},
     "git": {
         "url": "https://git.example.com/team/infra.git",
         "ref": "main",

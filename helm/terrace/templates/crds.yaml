@@ -1820,6 +1820,13 @@ spec:
               deleteCompletedJobs:
                 description: Delete a run's Jobs when it succeeds. Otherwise they stay until the next run.
                 type: boolean
+              labels:
+                description: Your own keys and values, which policies can read. A change starts no run.
+                maxProperties: 100
+                type: object
+                additionalProperties:
+                  maxLength: 253
+                  type: string
               inline:
                 type: string
                 description: The root module, as HCL text.

@@ -9,6 +9,7 @@ ACTORS = {SYSTEM: "Terrace", KUBERNETES: "A change in Kubernetes"}
 NOUNS = {
     "workspace": "workspace",
     "set": "variable set",
+    "policy_set": "policy set",
     "tenant": "tenant",
     "user": "user",
     "channel": "notification channel",
@@ -31,6 +32,8 @@ SENTENCES = {
     "workspace.force_unlock": "{actor} broke the lock that {holder} held on the workspace {target}",
     "run.queue": "{actor} queued {run}",
     "run.approve": "{actor} approved {run}",
+    "run.judge": "{actor} judged {run} by the policy set {set}, with the result {result}",
+    "run.override": "{actor} overrode a policy's denial of {run}",
     "run.rejected": "{actor} rejected {run}",
     "run.apply": "{actor} began to apply {run}",
     "run.applied": "{actor} applied {run}",

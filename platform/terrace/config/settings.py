@@ -29,6 +29,8 @@ EXECUTOR = "terrace.cluster.jobs.executor.JobExecutor" if IN_CLUSTER_MODE else "
 ALLOW_LOCAL_SOURCES = env.choice("ALLOW_LOCAL_SOURCES", "false", "true") == "true"
 DATA_DIR = Path(env.text("DATA_DIR", ".terrace"))
 ENGINE = env.text("ENGINE", "")
+OPA = env.text("OPA", "opa")
+POLICY_PROCESSES = env.number("POLICY_PROCESSES", 3)
 KUBECONFIG = env.text("KUBECONFIG", "")
 OWN_NAMESPACE = env.text("NAMESPACE", "")
 RUNNER_IMAGE = env.text("RUNNER_IMAGE", "")
@@ -99,6 +101,9 @@ MAX_VARIABLES = env.number("MAX_VARIABLES", 2000)
 MAX_BUNDLE_BYTES = env.number("MAX_BUNDLE_BYTES", 1024 * MIB)
 MAX_STATE_BYTES = env.number("MAX_STATE_BYTES", 256 * MIB)
 MAX_PLAN_CHANGES = env.number("MAX_PLAN_CHANGES", 50_000)
+MAX_POLICY_PLAN_BYTES = env.number("MAX_POLICY_PLAN_BYTES", 32 * MIB)
+MAX_POLICY_MEMORY_BYTES = env.number("MAX_POLICY_MEMORY_BYTES", 512 * MIB)
+MAX_POLICY_SECONDS = env.number("MAX_POLICY_SECONDS", 10)
 MAX_LOG_BYTES = env.number("MAX_LOG_BYTES", 64 * MIB)
 MAX_MIRROR_BYTES = env.number("MAX_MIRROR_BYTES", 8192 * MIB)
 MAX_START_SECONDS = env.number("MAX_START_SECONDS", 600)
@@ -132,6 +137,7 @@ INSTALLED_APPS = [
     "terrace.variables",
     "terrace.workspaces",
     "terrace.identity",
+    "terrace.policies",
     "terrace.state",
     "terrace.uploads",
     "terrace.outputs",

@@ -4,7 +4,7 @@ from terrace.admin.site import site
 from terrace.core.http.api import schema
 from terrace.core.http.messages import unknown_route
 from terrace.drift import api as drift
-from terrace.editing.api import audit, credentials, tenants, users, variable_sets, workspaces
+from terrace.editing.api import audit, credentials, policy_sets, tenants, users, variable_sets, workspaces
 from terrace.identity import discovery
 from terrace.notifications import api as notifications
 from terrace.operations import metrics
@@ -15,7 +15,7 @@ from terrace.state_ops import http_backend
 from terrace.uploads import api as uploads
 from terrace.vcs import api as vcs
 
-EDITING_APIS = (users, audit, tenants, credentials, variable_sets, workspaces)
+EDITING_APIS = (users, audit, tenants, credentials, variable_sets, policy_sets, workspaces)
 OTHER_APIS = (vcs, notifications, outputs, uploads, runs, state_api, http_backend, drift)
 api = [
     path("schema/", schema, name="schema"),

@@ -38,6 +38,12 @@ class Conflict(Refusal):
     status = 409
 
 
+class NotYet(Refusal):
+    """A runner repeats its call."""
+
+    status = 425
+
+
 class TooLarge(Refusal):
     status = 413
 

@@ -124,7 +124,7 @@ def _check_may_go(workspace: Workspace) -> None:
 
 def _delete_blobs(tenant: Tenant) -> None:
     """No cascade reaches them."""
-    runs = Run.objects.filter(workspace__tenant=tenant).values_list("changes", "bundle")
+    runs = Run.objects.filter(workspace__tenant=tenant).values_list("changes", "bundle", "plan_json")
     states = StateVersion.objects.filter(workspace__tenant=tenant).values_list("blob")
     uploads = Upload.objects.filter(workspace__tenant=tenant).values_list("blob")
     Blob.objects.filter(pk__in=[blob for row in (*runs, *states, *uploads) for blob in row if blob]).delete()

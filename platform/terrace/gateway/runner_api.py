@@ -132,6 +132,14 @@ async def put_bundle(request: Request) -> Response:
     return JSONResponse({})
 
 
+async def put_json_plan(request: Request) -> Response:
+    runner = await caller(request)
+    # Masks can be longer than what they replace, so the runner alone holds it to the limit for policies.
+    async with spooled(request, "The JSON plan's", "MAX_STATE_BYTES") as file:
+        await in_thread(reports.store_json_plan, runner, file)
+    return JSONResponse({})
+
+
 async def get_code(request: Request) -> Response:
     return download(await in_thread(claims.code_for, await caller(request)))
 
@@ -185,6 +193,7 @@ routes = [
         ("PUT", "state", put_state),
         ("GET", "bundle", get_bundle),
         ("PUT", "bundle", put_bundle),
+        ("PUT", "json-plan", put_json_plan),
         ("GET", "code", get_code),
         ("POST", "code", small_report(reports.CodeReport, reports.record_code)),
         ("POST", "source", small_report(reports.SourceReport, reports.record_source)),

@@ -71,7 +71,8 @@ INGRESS = when_enabled_is(
 NUMBERS = (
     "sweepSeconds workerThreads databasePoolSize databaseWaitSeconds maxSpecBytes maxValueBytes maxVariables "
     "maxRequestBytes maxBundleBytes maxStateBytes maxPlanChanges maxLogBytes maxStartSeconds maxPhaseSeconds "
-    "maxMirrorBytes cancelGraceSeconds keepStateVersions"
+    "maxMirrorBytes cancelGraceSeconds keepStateVersions "
+    "maxPolicySeconds maxPolicyMemoryBytes maxPolicyPlanBytes policyProcesses"
 )
 ALERT = {"enabled": FLAG, "for": text_like("[0-9]+[smhd]"), "severity": {**TEXT, **GIVEN}}
 THRESHOLD = {"type": "integer", "minimum": 0}

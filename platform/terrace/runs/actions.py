@@ -10,8 +10,9 @@ from terrace.accounts.models import User
 from terrace.core.errors import Conflict, Forbidden
 from terrace.runs.api.schemas import Approve
 from terrace.runs.follow_up import follow_up
-from terrace.runs.gates import Refuse, approval_gate, obstacle_to_approval
+from terrace.runs.gates import Refuse, approval_gate, obstacle_to_approval, waiting_message
 from terrace.runs.gates.approvals import ApprovalStatus
+from terrace.runs.gates.policies import PolicyStatus
 from terrace.runs.models import Approval, Run, Status
 from terrace.runs.transitions import end_canceled, end_rejected, save, start_applying
 from terrace.tenants.models import Role
@@ -107,7 +108,8 @@ def recount_approvals(runs: QuerySet[Run]) -> None:
     for pk in list(runs.filter(status=Status.NEEDS_APPROVAL, finished_at=None).values_list("pk", flat=True)):
         with transaction.atomic():
             run = Run.objects.lock(pk)
-            if run.status == Status.NEEDS_APPROVAL and (message := ApprovalStatus(run).message()) != run.status_message:
+            if run.status == Status.NEEDS_APPROVAL and (message := waiting_message(run)) != run.status_message:
+                PolicyStatus(run).note()
                 save(run, message)
 
 

@@ -19,9 +19,13 @@ from terrace.runs.deletion import abandon_workspace, begin_deletion, keep_worksp
 from terrace.runs.gates import STATE_TURNED_UP, obstacle_to_approval, stale_gate
 from terrace.runs.gates.approvals import ApprovalStatus, unacknowledged_interruption
 from terrace.runs.gates.inbox import WAITING, approvable_among, inbox_of
+from terrace.runs.gates.policies import PolicyStatus
 from terrace.runs.gates.state_identity import BACKEND, LINEAGE, TERRACE, returns_to_terrace, unconfirmed_change
 from terrace.runs.jobs.adopted_state import KEPT_HERE
 from terrace.runs.jobs.endings import end_runner
+from terrace.runs.policy.overrides import Override, override
+from terrace.runs.policy.previews import start_preview
+from terrace.runs.policy.results import PolicyResult, policy_results
 from terrace.runs.queueing import (
     draft_run,
     inputs_changed,

@@ -164,6 +164,9 @@ def queue_retry(failed: Run) -> None:
     is_outdated = failed.inputs_revision != workspace.inputs_revision or failed.deleting != bool(workspace.deleting_at)
     if not failed.started_at or attempt > limit or is_outdated or workspace.runs.pending().exists():
         return
+    # The same policies would deny the same plan.
+    if failed.verdicts.filter(effect="mandatory").exists():
+        return
     # A retry would replace a resource twice, or end a deletion without the task that failed.
     if failed.apply_started and (failed.replace or (failed.deleting and not resource_count(workspace))):
         return

@@ -14,6 +14,7 @@ from terrace.runs.actions import recount_approvals
 from terrace.runs.artifacts import retention
 from terrace.runs.jobs import supervision
 from terrace.runs.models import Run, Runner
+from terrace.runs.policy import judging, previews
 from terrace.runs.recovery.restores import notice_restore, tell_witness
 from terrace.runs.scheduling import dispatcher
 from terrace.runs.secrets.forgetting import forget_needless_secrets
@@ -67,6 +68,22 @@ def resync_runs() -> None:
         logger.warning("The resync cannot tell whether the database was restored: %s", error)
     else:
         note_resync()
+
+
+@worker_task(Task.JUDGE_PLANS)
+def judge_plans(tenant_id: str) -> None:
+    judging.judge_plans(tenant_id)
+
+
+@worker_task(Task.PREVIEW_POLICIES)
+def preview_policies(preview_id: str) -> None:
+    previews.judge_preview(preview_id)
+
+
+@worker_task(Task.RESYNC_POLICIES)
+def resync_policies() -> None:
+    judging.resync_policies()
+    previews.resync_previews()
 
 
 @worker_task(Task.HIDE_SECRETS)

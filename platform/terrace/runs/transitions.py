@@ -9,6 +9,7 @@ from terrace.audit.models import SYSTEM
 from terrace.core.measures import PHASE_DURATION, QUEUE_WAIT
 from terrace.core.queue import Task, enqueue_on_commit, notify_waiters
 from terrace.runs.artifacts.evidence import note_outcome
+from terrace.runs.artifacts.json_plans import drop_needless_json_plans
 from terrace.runs.artifacts.retention import drop_needless_bundles
 from terrace.runs.gates.approvals import forget_authors
 from terrace.runs.models import NEXT, SEALED, Kind, Run, RunnerStatus, Status
@@ -111,6 +112,10 @@ def _move(run: Run, status: Status, message: str, acting_user: User | None = Non
         if is_audited(run):
             run.audit(acting_user, f"run.{status}", **details)
     save(run)
+    if run.is_final and run.plan_json_id:
+        drop_needless_json_plans(run.workspace)
+        # A later save must not point to the one that is gone.
+        run.refresh_from_db(fields=["plan_json"])
     if needs_dispatch:
         enqueue_on_commit(Task.DISPATCH_RUNS, run.workspace.tenant_id)
     if not run.is_path_check:
@@ -128,6 +133,8 @@ def _measure(run: Run, status: Status, now: datetime) -> None:
 
 def _close(run: Run) -> None:
     run.finished_at = run.status_changed_at
+    if run.status not in (Status.NO_CHANGES, Status.PLANNED):
+        run.policy_wait = ""
     for runner in run.runners.filter(ended_at=None):
         runner.ended_at = run.finished_at
         runner.save(update_fields=["ended_at"])

@@ -29,11 +29,14 @@ EngineVersion = Annotated[
     ),
 ]
 EngineWorkspace = Annotated[str, Rule("[A-Za-z0-9_][-A-Za-z0-9_.]*", 200, "ASCII letters, digits, '-', '_' and '.'")]
+LabelKey = Annotated[str, Rule("[-A-Za-z0-9_./]+", 253, "ASCII letters, digits and '-_./'")]
 
 
 class WorkspaceSpec(Execution):
     """A root module with its variables, its state, and the place that its outputs go to."""
 
+    labels: dict[LabelKey, Annotated[str, Field(max_length=253)]] = Field({}, max_length=100)
+    """Your own keys and values, which policies can read. A change starts no run."""
     inline: str | None = None
     """The root module, as HCL text."""
     git: GitSource | None = None

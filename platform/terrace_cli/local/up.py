@@ -68,7 +68,7 @@ def run_up(port: int, data: Path, *, demo: bool, cluster: Cluster | None) -> Non
         environment = _environment(port, data, keys, redis_socket) | _executor_environment(cluster)
         _check_orphans(data, environment["TERRACE_RUNNER_URL"])
         redis = programs.obtain(programs.REDIS)
-        environment |= _verifier_environment()
+        environment |= _verifier_environment() | _policy_environment()
 
         signals, children = Signals(), Children(data / "logs", environment)
 
@@ -161,6 +161,14 @@ def _verifier_environment() -> dict[str, str]:
         return {programs.GPGV.variable: str(programs.obtain(programs.GPGV))}
     except Problem as problem:
         _say(f"{problem}\nUntil GnuPG is installed, the mirror cannot download signed engines and providers.")
+        return {}
+
+
+def _policy_environment() -> dict[str, str]:
+    try:
+        return {programs.OPA.variable: str(programs.obtain(programs.OPA))}
+    except Problem as problem:
+        _say(f"{problem}\nUntil it is installed, no policy set can be saved, and no plan passes one.")
         return {}
 
 

@@ -18,6 +18,7 @@ from terrace_runner.plan import document
 from terrace_runner.plan.bookkeeping import unrecorded_changes
 from terrace_runner.plan.document import Plan
 from terrace_runner.plan.marks import Marks
+from terrace_runner.plan.policy_input import policy_input
 from terrace_runner.plan.printed import without_copies
 from terrace_runner.plan.rows import MaskedPlan
 from terrace_runner.plan.saved_plan import is_partial
@@ -98,6 +99,9 @@ class Planning:
         masked = MaskedPlan(plan, self._redactor, Triggers(plan, self._engine, self._folders.main.resolve()).of)
         self._commands.progress.expect(masked.addresses)
         return masked
+
+    def policy_input(self, plan: Plan, masked: MaskedPlan) -> bytes:
+        return policy_input(plan, masked, self._redactor, self._sensitive_keys)
 
     def sensitive_outputs(self, plan: Plan) -> set[str]:
         """Of the state as it is, for a plan that is not applied."""

@@ -57,7 +57,7 @@ class MaskedPlan:
     @cached_property
     def addresses(self) -> dict[str, str]:
         """Each resource's address as people see it."""
-        return {address: self._address(address) for address in map(address_of, resources_in(self._plan))}
+        return {address: self.address(address) for address in map(address_of, resources_in(self._plan))}
 
     def report(self, *, has_changes: bool) -> dict[str, list[Row]]:
         """A plan without changes is never applied, so nothing in it can surprise."""
@@ -87,7 +87,7 @@ class MaskedPlan:
         previous = resource.get("previous_address")
         return {
             "address": self.addresses[address_of(resource)],
-            "previousAddress": previous and self._address(previous),
+            "previousAddress": previous and self.address(previous),
             "importId": None if importing is None else self._import_id(importing),
             "type": resource["type"],
             "action": action,
@@ -106,7 +106,7 @@ class MaskedPlan:
 
     def _refresh(self, resource: Resource) -> Row:
         is_gone = resource["change"]["actions"] == ["delete"]
-        row = {"address": self._address(address_of(resource)), "type": resource["type"], "action": "refresh"}
+        row = {"address": self.address(address_of(resource)), "type": resource["type"], "action": "refresh"}
         return row | {
             "reason": "gone_outside" if is_gone else "changed_outside",
             "attributes": self._attributes(resource),
@@ -117,11 +117,11 @@ class MaskedPlan:
         event = trigger and re.sub("(?<=.)(?=[A-Z])", "_", trigger["action_trigger_event"]).lower()
         found = differences(Side(), config_of(invocation), self._redactor)
         return {
-            "address": self._address(invocation["address"]),
+            "address": self.address(invocation["address"]),
             "type": invocation["type"],
             "action": "invoke",
             "reason": None if trigger else "invoke_by_request",
-            "triggers": [f"{event} of {self._address(trigger['triggering_resource_address'])}"] if trigger else [],
+            "triggers": [f"{event} of {self.address(trigger['triggering_resource_address'])}"] if trigger else [],
             "attributes": [self._attribute(difference, forces=False) for difference in found],
         }
 
@@ -139,7 +139,7 @@ class MaskedPlan:
             is_known = change["actions"] in (["no-op"], *OUTPUT_ACTIONS)
             parts.append((f"output.{name}", _others(change, CHANGE_FIELDS) + ([] if is_known else ["actions"])))
         for invocation in plan.get("action_invocations") or []:
-            parts.append((self._address(invocation["address"]), _others(invocation, INVOCATION_FIELDS)))
+            parts.append((self.address(invocation["address"]), _others(invocation, INVOCATION_FIELDS)))
         for subject, fields in parts:
             for field in fields:
                 yield {"address": f"{field}, in {subject}", "type": "", "action": "unknown", "attributes": []}
@@ -189,7 +189,7 @@ class MaskedPlan:
             return list(map(self._redacted, value))
         return self._redactor.redact(text) if self._redactor.finds(text := text_of(value)) else value
 
-    def _address(self, address: str) -> str:
+    def address(self, address: str) -> str:
         """Only a key can be a secret. Different ones stay different, so that each row has an address of its own."""
 
         def masked(key: str) -> str:

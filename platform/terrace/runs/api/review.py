@@ -11,11 +11,13 @@ from rest_framework.views import APIView
 from terrace.accounts.authentication import user_of
 from terrace.core.http.api import route
 from terrace.core.http.messages import json_response
+from terrace.core.schema import Reply
 from terrace.runs.api.schemas import OpenBallot
 from terrace.runs.artifacts.evidence import RunEvidence, approval_of
 from terrace.runs.gates import obstacle_to_approval
 from terrace.runs.gates.approvals import ApprovalStatus
-from terrace.runs.models import Status
+from terrace.runs.models import PolicyWait, Status
+from terrace.runs.policy.results import PolicyResult, policy_results
 from terrace.runs.secrets.history import find_evidence, find_run
 
 
@@ -35,6 +37,22 @@ class RunApprovals(APIView):
         return Response(standing.as_json())
 
 
+class PolicyResults(Reply):
+    results: list[PolicyResult]
+    pending: bool
+    """A set has yet to judge the plan."""
+
+
+class RunPolicies(APIView):
+    @route("getPolicyResults", gives=PolicyResults)
+    def get(self, request: Request, id: UUID) -> Response:
+        """What each policy made of the plan. A policy that both denies and warns has two results."""
+        run = find_run(user_of(request), id)
+        return Response(
+            PolicyResults(results=policy_results(run), pending=run.policy_wait == PolicyWait.VERDICT).as_json()
+        )
+
+
 class Evidence(APIView):
     @route("getEvidence", gives=RunEvidence)
     def get(self, request: Request, id: UUID) -> HttpResponseBase:
@@ -44,5 +62,6 @@ class Evidence(APIView):
 
 routes = [
     path("runs/<uuid:id>/approvals/", RunApprovals.as_view()),
+    path("runs/<uuid:id>/policies/", RunPolicies.as_view()),
     path("runs/<uuid:id>/evidence/", Evidence.as_view()),
 ]

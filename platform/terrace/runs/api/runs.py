@@ -25,6 +25,7 @@ from terrace.runs.artifacts.provenance import VariablesByKey, variables_of
 from terrace.runs.artifacts.uploaded import upload_of, with_uploads
 from terrace.runs.gates.inbox import inbox_of
 from terrace.runs.models import Kind, Run, Status
+from terrace.runs.policy.overrides import Override, override
 from terrace.runs.queueing import queue_run
 from terrace.runs.recovery.leftovers import leftovers_of
 from terrace.runs.scheduling.waiting import waiting_for
@@ -147,6 +148,14 @@ class ApproveRun(APIView):
         return Response(present(run).as_json())
 
 
+class OverrideRun(APIView):
+    @route("overrideRun", takes=Override, gives=RunInfo)
+    def post(self, request: Request, id: UUID) -> Response:
+        """Lifts the overridable denials at your level, for this plan only. It is no approval."""
+        run = override(find_run(user_of(request), id), Override.parse(body(request)), acting_user=user_of(request))
+        return Response(present(run).as_json())
+
+
 class RejectRun(APIView):
     @route("rejectRun", takes=Reason, gives=RunInfo)
     def post(self, request: Request, id: UUID) -> Response:
@@ -198,6 +207,7 @@ routes = [
     path("runs/<uuid:id>/variables/", RunVariables.as_view()),
     path("runs/<uuid:id>/log/", RunLog.as_view()),
     path("runs/<uuid:id>/approve/", ApproveRun.as_view()),
+    path("runs/<uuid:id>/override/", OverrideRun.as_view()),
     path("runs/<uuid:id>/reject/", RejectRun.as_view()),
     path("runs/<uuid:id>/cancel/", CancelRun.as_view()),
     path("runs/<uuid:id>/acknowledge/", AcknowledgeRun.as_view()),

@@ -21,6 +21,7 @@ from terrace.runs.artifacts.plans import ModuleVersion, Plan, PlanFacts, Provide
 from terrace.runs.artifacts.provenance import variables_of
 from terrace.runs.gates.approvals import ApprovalStatus
 from terrace.runs.models import Evidence, Run
+from terrace.runs.policy.results import PolicyResult, policy_results
 from terrace.tenants.models import Tenant
 from terrace.workspaces.pod_policy import account_of
 from terrace.workspaces.status import Summary
@@ -71,6 +72,7 @@ class RunEvidence(Reply):
     plan_digest: str
     summary: Summary | None
     plan: Plan | None
+    policies: list[PolicyResult] = []
     approval: ApprovalStanding
     outcome: RunOutcome | None = None
     """The one part that is added after the freeze."""
@@ -201,6 +203,7 @@ def _gather(run: Run, approval: ApprovalStanding, frozen_at: datetime | None) ->
         plan_digest=run.plan_digest,
         summary=run.summary,
         plan=None,
+        policies=policy_results(run),
         approval=approval,
     )
     return Dossier(facts, read_plan(run) if run.changes_id else None)

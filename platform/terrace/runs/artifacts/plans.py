@@ -99,6 +99,9 @@ class PlanFacts(Schema):
     providers: list[ProviderVersion] = []
     modules: list[ModuleVersion] = []
     failed_checks: list[FailedCheckReport] = Field([], max_length=50)
+    json_bytes: int = 0
+    """The size of the engine's JSON plan."""
+    has_changes: bool = True
 
     @classmethod
     def of(cls, run: Run) -> Self:

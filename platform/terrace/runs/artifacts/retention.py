@@ -10,6 +10,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 from django.utils import timezone
 
 from terrace.blobs.models import Blob
+from terrace.runs.artifacts.json_plans import drop_json_plan, runs_with_needless_json_plans
 from terrace.runs.artifacts.last_applied import IN_USE, is_borrowed, is_outdated
 from terrace.runs.models import SEALED, Kind, Run, Status
 from terrace.runs.secrets.forgetting import forget_secrets, runs_with_needless_secrets
@@ -26,6 +27,7 @@ def prune() -> bool:
     kinds: list[tuple[Callable[[], QuerySet[Run] | QuerySet[StateVersion]], Callable[[UUID], None]]] = [
         (_old_logs, _remove_log),
         (_old_bundles, _remove_bundle),
+        (runs_with_needless_json_plans, drop_json_plan),
         (runs_with_needless_secrets, forget_secrets),
         (_old_versions, _remove_version),
     ]
@@ -47,7 +49,7 @@ def remove_old_checks(workspace: Workspace, *, keep: list[str]) -> None:
     for newest_old in checks.order_by("-number").values_list("number", flat=True)[KEPT_CHECKS : KEPT_CHECKS + 1]:
         old = checks.filter(number__lte=newest_old, comments=None).exclude(pk__in=keep).exclude(runners__gone=False)
         for run in old.defer(*SEALED)[:BATCH]:
-            Blob.objects.filter(pk__in=[run.changes_id, run.bundle_id]).delete()
+            Blob.objects.filter(pk__in=[run.changes_id, run.bundle_id, run.plan_json_id]).delete()
             run.delete()
 
 

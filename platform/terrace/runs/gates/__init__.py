@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from terrace.accounts.models import User
 from terrace.runs.gates.approvals import ApprovalStatus
+from terrace.runs.gates.policies import JUDGING, PolicyStatus, objection_in_words
 from terrace.runs.gates.state_identity import unconfirmed_change
 from terrace.runs.models import Run, Status, WaitingFor
 from terrace.runs.scheduling.upstream_outputs import changed_upstream
@@ -54,6 +55,18 @@ def backend_gate(run: Run) -> Refuse | None:
     return Refuse(change.detail) if (change := unconfirmed_change(run)) else None
 
 
+def policy_gate(run: Run) -> Obstacle | None:
+    status = PolicyStatus(run)
+    if denying := status.with_effect("mandatory"):
+        return Refuse(objection_in_words(denying))
+    if status.unjudged:
+        return Wait(WaitingFor.POLICY, JUDGING)
+    if waiting := status.awaiting_override:
+        admin = "a platform administrator" if waiting[0].is_platform else "an admin of the tenant"
+        return Wait(WaitingFor.POLICY, f"{objection_in_words(waiting)} It waits for {admin} to override that.")
+    return None
+
+
 def lock_gate(run: Run) -> Wait | None:
     return Wait(WaitingFor.LOCK, run.workspace.lock_in_words) if run.workspace.state_lock else None
 
@@ -66,11 +79,16 @@ def approval_gate(run: Run) -> Wait | None:
 Gate = Callable[[Run], Obstacle | None]
 # A plan without changes passes only these, since it records outputs and applies nothing.
 VALIDITY_GATES: tuple[Gate, ...] = (stale_gate, backend_gate)
-GATES: tuple[Gate, ...] = (*VALIDITY_GATES, lock_gate, approval_gate)
+GATES: tuple[Gate, ...] = (*VALIDITY_GATES, policy_gate, lock_gate, approval_gate)
 
 
 def first_obstacle(run: Run, gates: tuple[Gate, ...] = GATES) -> Obstacle | None:
     return next(filter(None, (gate(run) for gate in gates)), None)
+
+
+def waiting_message(run: Run) -> str:
+    """Of a run that needs approval."""
+    return obstacle.message if (obstacle := policy_gate(run)) else ApprovalStatus(run).message()
 
 
 def obstacle_to_approval(run: Run, user: User) -> Obstacle | None:

@@ -10,6 +10,7 @@ from django.template.defaultfilters import pluralize
 from terrace.accounts.models import User
 from terrace.audit.models import KUBERNETES, SYSTEM
 from terrace.core.errors import Forbidden
+from terrace.runs.gates.policies import PolicyStatus
 from terrace.runs.models import SEALED, Approval, Run, Status
 from terrace.runs.readiness import last_complete_commit
 from terrace.tenants.approval import RuleInForce
@@ -52,12 +53,19 @@ class ApprovalStatus:
 
     @cached_property
     def need(self) -> Need:
+        # A plan that has begun to wait is never applied by a mere change of policy.
+        return self._need(at_least_one=self.run.status == Status.NEEDS_APPROVAL)
+
+    @property
+    def need_without_waiting(self) -> Need:
+        return self._need(at_least_one=False)
+
+    def _need(self, *, at_least_one: bool) -> Need:
         need = Need(self.rule.required)
         if (floor := self.rule.required_for(destructive=self.run.may_remove_resources)) > need.people:
             deed = "deletes or replaces resources" if self.run.is_destructive else "takes resources out of the state"
             need = Need(floor, f"the plan {deed}")
-        # A plan that has begun to wait is never applied by a mere change of policy.
-        if (reason := self._review_reason()) or self.run.status == Status.NEEDS_APPROVAL:
+        if (reason := self._review_reason()) or at_least_one:
             need = Need(max(need.people, 1), reason or need.because)
         if not self.rule.allow_self and 0 < need.people < NO_CERTAIN_AUTHOR and (origin := self._uncertain_origin()):
             need = Need(NO_CERTAIN_AUTHOR, f"a change from {origin} has no certain author")
@@ -120,6 +128,8 @@ class ApprovalStatus:
             return f"run {interrupted.number} was interrupted, and nobody has acknowledged it"
         if (self.run.summary or {}).get("unknown"):
             return "the plan holds something that Terrace does not know"
+        if self.run.policy_basis and (asking := PolicyStatus(self.run).with_effect("review")):
+            return f"the policy set {asking[0].set_name} asks for a review"
         if self.run.keep_state:
             return "it uses state that was made another way"
         if workspace.inherits_state and self.run.may_remove_resources:

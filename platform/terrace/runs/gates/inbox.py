@@ -2,16 +2,16 @@
 
 from uuid import UUID
 
-from django.db.models import Count, Q, QuerySet
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 
 from terrace.accounts.models import User
 from terrace.runs.gates.approvals import ApprovalStatus
-from terrace.runs.models import SEALED, Approval, Run, Status
+from terrace.runs.models import SEALED, Approval, PolicyWait, Run, Status, Verdict
 from terrace.tenants.models import Role, Tenant
 
 WAITING = Q(status=Status.NEEDS_APPROVAL, finished_at=None)
-# Nobody can approve these, until the workspace is unlocked or resumed.
-HELD_UP = Q(workspace__state_lock__isnull=False) | Q(workspace__document__suspend=True)
+# Nobody can approve these, until the workspace is unlocked or resumed, or the policies let the plan pass.
+HELD_UP = Q(workspace__state_lock__isnull=False) | Q(workspace__document__suspend=True) | ~Q(policy_wait="")
 UNACKNOWLEDGED = Q(status=Status.INTERRUPTED, acknowledged_by="")
 
 
@@ -23,7 +23,15 @@ def inbox_of(user: User) -> QuerySet[Run]:
     runs = runs.select_related("workspace__tenant").defer(*SEALED, "workspace__secrets")
     may_bar = [pk for pk, approval in tenants.items() if "allowSelf" in str(approval)]
     settled = [*_barred(runs, user, may_bar), *_answered(runs, user)]
-    return runs.filter((approvable_among(runs) & ~Q(pk__in=settled)) | UNACKNOWLEDGED)
+    return runs.filter((approvable_among(runs) & ~Q(pk__in=settled)) | _to_override(user) | UNACKNOWLEDGED)
+
+
+def _to_override(user: User) -> Q:
+    waiting = WAITING & Q(policy_wait=PolicyWait.OVERRIDE)
+    if user.is_superuser:
+        return waiting
+    own_level = Verdict.objects.filter(run=OuterRef("pk"), effect="overridable", is_platform=False, overridden_by=None)
+    return waiting & Q(Exists(own_level), workspace__tenant__in=Tenant.objects.visible_to(user, Role.ADMIN))
 
 
 def approvable_among(runs: QuerySet[Run]) -> Q:

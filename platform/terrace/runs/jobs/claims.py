@@ -119,6 +119,7 @@ def claim(runner: Runner, nonce: str) -> dict[str, Any]:
         phase_seconds=phase_seconds(run),
         max_log_bytes=max(settings.MAX_LOG_BYTES - run.log_size, 0),
         max_bundle_bytes=settings.MAX_BUNDLE_BYTES,
+        max_policy_plan_bytes=min(settings.MAX_POLICY_PLAN_BYTES, settings.MAX_STATE_BYTES // 2),
         max_state_bytes=settings.MAX_STATE_BYTES,
     )
     return work.as_json()

@@ -7,7 +7,7 @@ from django.utils import timezone
 from terrace.core.queue import Task, enqueue_on_commit, notify_waiters
 from terrace.runs.follow_up import follow_up
 from terrace.runs.jobs.results import note_external, record_results
-from terrace.runs.models import Phase, Run, Runner, Status
+from terrace.runs.models import Phase, Run, Runner
 from terrace.runs.recovery.leftovers import note_leftovers
 from terrace.runs.transitions import end_applied, end_canceled, end_failed, end_interrupted
 from terrace.state.document import StateDocument
@@ -29,7 +29,7 @@ def end_runner(
     run = runner.run
     if run.applier_id == runner.id:
         _end_apply(run, outcome, message, external, sensitive_outputs)
-    elif run.status == Status.PLANNING:
+    elif run.awaits_plan:
         end_failed(run, message)
     elif runner.phase == Phase.APPLY:
         end_failed(run, f"Nothing was applied. {message}")

@@ -10,7 +10,8 @@ from pydantic import Field
 
 from terrace.blobs.models import Blob
 from terrace.core.content import Content, blocks_from, mapped
-from terrace.core.errors import Conflict, Forbidden, NotFound
+from terrace.core.errors import Conflict, Forbidden, NotFound, NotYet
+from terrace.core.queue import Task, enqueue_on_commit
 from terrace.core.schema import Schema
 from terrace.runs.artifacts.drift_finding import end_drift_check
 from terrace.runs.artifacts.evidence import freeze_evidence
@@ -19,16 +20,18 @@ from terrace.runs.artifacts.provenance import VariablesReport, freeze
 from terrace.runs.follow_up import end_refused, follow_up
 from terrace.runs.gates import VALIDITY_GATES, Refuse, Wait, first_obstacle
 from terrace.runs.gates.approvals import ApprovalStatus
+from terrace.runs.gates.policies import JUDGING, PolicyStatus
 from terrace.runs.gates.state_identity import adopt_state_identity, note_backends, review_empty_state
 from terrace.runs.jobs.endings import end_runner
 from terrace.runs.jobs.results import note_external, read_external, record_results
 from terrace.runs.models import WINDING_DOWN, Kind, Phase, Run, Runner, Stage, Status, WaitingFor
+from terrace.runs.passage import pass_gates
 from terrace.runs.queueing import cancel_path_checks
 from terrace.runs.recovery.leftovers import note_leftovers
 from terrace.runs.recovery.restores import compare_serials, count_write, tell_witness
 from terrace.runs.secrets.exposure import note_secrets, note_sensitive_keys
 from terrace.runs.signals import source_fetched
-from terrace.runs.transitions import await_approval, end_failed, end_planned, end_unchanged, save, start_applying
+from terrace.runs.transitions import end_failed, end_planned, end_unchanged, save
 from terrace.state.actions import save_state
 from terrace.state.document import StateDocument
 from terrace.state.models import StateVersion, current_state
@@ -96,7 +99,7 @@ def bundle(runner: Runner) -> Blob:
 def check_planning(runner: Runner) -> None:
     if runner.run.is_path_check:
         raise Conflict("This runner was only to compare commits.")
-    if _working(runner).status != Status.PLANNING:
+    if not _working(runner).awaits_plan:
         raise Conflict("The plan is already recorded.")
 
 
@@ -108,7 +111,7 @@ def check_applier(runner: Runner) -> None:
 @transaction.atomic
 def record_source(runner: Runner, report: SourceReport) -> None:
     run = _working(Runner.lock(runner.run_id, runner.pk))
-    if run.status != Status.PLANNING or run.code_from_id:
+    if not run.awaits_plan or run.code_from_id:
         raise Conflict("This runner has no source to report.")
     run.commit = report.commit or run.commit
     if run.is_path_check:
@@ -141,6 +144,17 @@ def store_bundle(runner: Runner, archive: IO[bytes]) -> None:
 
 
 @transaction.atomic
+def store_json_plan(runner: Runner, document: IO[bytes]) -> None:
+    runner = Runner.lock(runner.run_id, runner.pk)
+    check_planning(runner)
+    run = runner.run
+    if run.plan_json:
+        run.plan_json.delete()
+    run.plan_json = Blob.store(document)
+    run.save(update_fields=["plan_json"])
+
+
+@transaction.atomic
 def record_variables(runner: Runner, report: VariablesReport) -> None:
     runner = Runner.lock(runner.run_id, runner.pk)
     check_planning(runner)
@@ -159,37 +173,38 @@ def record_plan(runner: Runner, report: PlanReport) -> None:
     run.commit, run.engine_version, run.plan_sha256 = report.commit, report.engine_version, report.plan_sha256
     run.changes, run.summary = report.store()
     run.reported_secrets, run.plan_facts = report.secrets, report.facts.as_given()
+    run.plan_facts["hasChanges"] = report.has_changes
+    run.plan_json_sha256 = run.plan_json.sha256 if run.plan_json else ""
     run.is_partial |= report.is_partial
     if run.kind != Kind.SPECULATIVE:
         note_secrets(run.workspace, run.secret_values)
     covered = [run.id, run.plan_sha256, run.commit, run.inputs_revision, run.engine_version, run.planned_state_id]
-    covered.append(sorted(report.facts.scripts.items()))
+    covered += [sorted(report.facts.scripts.items()), run.plan_json_sha256]
     run.plan_digest = "sha256:" + hashlib.sha256(json.dumps(covered, default=str).encode()).hexdigest()
     run.backend = report.backend
     external = read_external(report.external_state) if run.keeps_state_elsewhere else None
     run.backend_lineage = external.lineage if external else ""
     if run.kind == Kind.DRIFT_CHECK:
+        _judge_afterwards(run)
         end_drift_check(run)
     elif run.plan_only:
-        end_planned(run, "The plan is for reading only." if report.has_changes else "Nothing would change.")
+        pass_gates(run)
     elif report.has_changes:
-        _pass_gates(run, external)
+        if run.bundle_id is None:
+            raise Conflict("Upload the bundle before a plan that has changes.")
+        review_empty_state(run, external)
+        pass_gates(run)
     else:
+        _judge_afterwards(run)
         _end_without_changes(run, external, report.sensitive_outputs)
     follow_up(run)
 
 
-def _pass_gates(run: Run, external: StateDocument | None) -> None:
-    if run.bundle_id is None:
-        raise Conflict("Upload the bundle before a plan that has changes.")
-    review_empty_state(run, external)
-    match first_obstacle(run):
-        case Refuse() as refusal:
-            end_refused(run, refusal)
-        case Wait(message=message):
-            await_approval(run, message)
-        case None:
-            start_applying(run, "The tenant applies this plan unattended.")
+def _judge_afterwards(run: Run) -> None:
+    """For a run that has nothing to apply, so that its verdicts are only shown."""
+    PolicyStatus(run).note()
+    if run.policy_wait:
+        enqueue_on_commit(Task.JUDGE_PLANS, run.workspace.tenant_id)
 
 
 def _end_without_changes(run: Run, external: StateDocument | None, sensitive_outputs: list[str]) -> None:
@@ -225,12 +240,16 @@ def _start_apply(run: Run, runner: Runner) -> None:
     match first_obstacle(run):
         case Refuse() as refusal:
             end_refused(run, refusal)
+        case Wait(reason=WaitingFor.POLICY) if PolicyStatus(run).unjudged:
+            # A set has changed since the approval, which also asked the worker to judge the plan again.
+            raise NotYet(JUDGING)
         case Wait(reason=WaitingFor.APPROVAL):
             end_failed(run, "Nothing was applied: a role or the rule changed, so the plan lacks an approval.")
         case Wait(message=message):
             end_failed(run, f"Nothing was applied. {message}")
         case None:
             run.applier_id, run.runner_status = runner.id, ""
+            PolicyStatus(run).note()
             count_write()
             adopt_state_identity(run)
             freeze_evidence(run, ApprovalStatus(run))

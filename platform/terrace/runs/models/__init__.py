@@ -3,6 +3,7 @@
 from terrace.runs.models.approval import Approval, Evidence
 from terrace.runs.models.artifacts import Comment, LogChunk, Operation, PlanPart
 from terrace.runs.models.job import WINDING_DOWN, Phase, Runner, Stage
+from terrace.runs.models.policy import Verdict
 from terrace.runs.models.restores import InstallationIdentity, Unwitnessed
 from terrace.runs.models.run import (
     HOLDS_WORKSPACE,
@@ -13,6 +14,7 @@ from terrace.runs.models.run import (
     SEALED_IN_RUN,
     SUCCEEDED,
     Kind,
+    PolicyWait,
     Run,
     RunnerStatus,
     Status,

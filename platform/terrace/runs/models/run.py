@@ -64,8 +64,16 @@ class WaitingFor(models.TextChoices):
     RETRY = "retry"
     DEPENDENCY = "dependency"
     ADOPTION = "adoption"
+    POLICY = "policy"
     APPROVAL = "approval"
     RUNNER = "runner"
+
+
+class PolicyWait(models.TextChoices):
+    """Empty while the policies do not hold the plan up."""
+
+    VERDICT = "verdict"
+    OVERRIDE = "override"
 
 
 class RunnerStatus(models.TextChoices):
@@ -203,6 +211,12 @@ class Run(models.Model):
     plan_facts = SealedJSONField(null=True)
     changes = models.OneToOneField(Blob, models.SET_NULL, null=True, related_name="+")
     bundle = models.OneToOneField(Blob, models.SET_NULL, null=True, related_name="+")
+    # The engine's JSON plan without secrets, which policies judge. Its hash stays when it is no longer kept.
+    plan_json = models.OneToOneField(Blob, models.SET_NULL, null=True, related_name="+")
+    plan_json_sha256 = models.CharField(max_length=64, blank=True, default="", db_default="")
+    policy_wait = models.CharField(max_length=16, choices=PolicyWait, blank=True, default="", db_default="")
+    # A fingerprint of the sets that were in force when that was noted. Empty if there were none.
+    policy_basis = models.CharField(max_length=64, blank=True, default="", db_default="")
     log_size = models.BigIntegerField(default=0)
 
     # The one runner that may apply this plan. Setting it spends the plan.
@@ -248,6 +262,8 @@ class Run(models.Model):
             models.Index(fields=["-created_at"], name="newest_runs"),
             models.Index(fields=["finished_at"], condition=Q(kind=Kind.PATH_CHECK), name="path_checks"),
             models.Index(fields=["workspace"], condition=Q(keeps_secrets=True), name="runs_with_secrets"),
+            models.Index(fields=["workspace"], condition=Q(plan_json__isnull=False), name="runs_with_json_plans"),
+            models.Index(fields=["workspace"], condition=Q(policy_wait=PolicyWait.VERDICT), name="unjudged_runs"),
         ]
 
     def __str__(self) -> str:
@@ -266,6 +282,11 @@ class Run(models.Model):
     @property
     def is_final(self) -> bool:
         return self.status in FINAL
+
+    @property
+    def awaits_plan(self) -> bool:
+        """A run also stays `planning` while policies judge its plan."""
+        return self.status == Status.PLANNING and not self.plan_digest
 
     @property
     def is_path_check(self) -> bool:

@@ -13,6 +13,8 @@ def waiting_for(run: Run) -> WaitingFor | None:
         return WaitingFor.ADOPTION
     if run.status == Status.WAITING_FOR_DEPENDENCY:
         return WaitingFor.DEPENDENCY
+    if run.policy_wait and not run.is_final:
+        return WaitingFor.POLICY
     if run.status not in (Status.QUEUED, Status.NEEDS_APPROVAL):
         return WaitingFor.RUNNER if run.runner_status else None
     if workspace.is_suspended:

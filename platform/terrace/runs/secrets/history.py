@@ -14,13 +14,25 @@ from terrace.runs.artifacts.evidence import Dossier, frozen_evidence, read_evide
 from terrace.runs.artifacts.plans import read_plan
 from terrace.runs.artifacts.provenance import masked_variables
 from terrace.runs.models import Evidence, LogChunk, Run
+from terrace.runs.policy.results import PolicyResult
 from terrace.runs.secrets.exposure import audited_subjects
 from terrace.workspaces.models import Workspace
 from terrace_masking.redactor import Redactor
 from terrace_protocol.calls import SHOWN_CHARACTERS
 
-# Of diagnostics and leftovers. Their other fields are Terrace's own words.
-FREE_TEXT = {"summary", "detail", "snippet", "address", "id", "importBlock", "unreported", "message"}
+# Of diagnostics, leftovers and policies' results. Their other fields are Terrace's own words.
+FREE_TEXT = {
+    "overrideReason",
+    "summary",
+    "detail",
+    "snippet",
+    "address",
+    "id",
+    "importBlock",
+    "unreported",
+    "message",
+    "messages",
+}
 
 
 def find_run(user: User, pk: UUID) -> Run:
@@ -77,7 +89,15 @@ def mask_run(pk: UUID, redactor: Redactor) -> None:
     if (earlier := run.changes) and (plan := read_plan(run).masked(redactor)):
         run.changes = plan.store()
         earlier.delete()
+    # Only a preview would still judge it.
+    if run.is_final and (json_plan := run.plan_json) and redactor.finds(json_plan.read().decode(errors="replace")):
+        run.plan_json = None
+        json_plan.delete()
     run.save()
+    for verdict in run.verdicts.all():
+        verdict.results = _redacted(verdict.results, redactor)
+        verdict.override_reason = redactor.redact(verdict.override_reason)
+        verdict.save()
     for operation in run.operations.all():
         if (resource := _redacted(operation.resource, redactor)) != operation.resource:
             run.operations.filter(pk=operation.pk).update(resource=resource)
@@ -105,7 +125,10 @@ def _mask_evidence(run: Run, redactor: Redactor) -> None:
     if not (stored := Evidence.objects.filter(run_id=run.id).select_related("document").first()):
         return
     frozen = frozen_evidence(stored)
-    changed = {"message": run.message, "variables": masked_variables(frozen.facts.variables, redactor)}
+    changed: dict[str, Any] = {"message": run.message, "variables": masked_variables(frozen.facts.variables, redactor)}
+    changed["policies"] = [
+        PolicyResult.model_validate(_redacted(result.as_json(), redactor)) for result in frozen.facts.policies
+    ]
     facts, plan = frozen.facts.model_copy(update=changed), frozen.plan and frozen.plan.masked(redactor)
     earlier, stored.outcome = stored.document, _redacted(stored.outcome, redactor)
     if plan or facts != frozen.facts:

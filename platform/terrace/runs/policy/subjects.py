@@ -1,0 +1,105 @@
+"""What a set makes of a run, and what its policies are told about it."""
+
+from functools import cached_property
+from typing import Any
+
+from django.conf import settings
+
+from terrace.blobs.models import Blob
+from terrace.policies.evaluation import WHOLE_SET, Subject, evaluate, failure
+from terrace.policies.queries import Query
+from terrace.policies.results import Result
+from terrace.policies.specs import BINDING, PolicySetSpec
+from terrace.runs.artifacts.plans import PlanFacts
+from terrace.runs.artifacts.provenance import variables_of
+from terrace.runs.models import Run
+from terrace_protocol.tasks import scripts_for
+
+REPLACED_APPLY = "A script replaces the apply step, so the run could apply something other than the judged plan."
+
+
+class JudgedRun:
+    """Reads the plan once for all sets."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+
+    def results(self, spec: PolicySetSpec, queries: list[dict[str, Any]]) -> list[Result]:
+        if self._subject is None:
+            return [failure(spec, self._lack_of_plan())]
+        results = evaluate(spec, [Query.model_validate(query) for query in queries], self._subject)
+        if spec.enforcement in BINDING and not spec.allow_replaced_apply and self._has_apply_script():
+            results.append(
+                Result(policy=WHOLE_SET, enforcement="overridable", result="deny", messages=[REPLACED_APPLY])
+            )
+        return results
+
+    @cached_property
+    def _subject(self) -> Subject | None:
+        blob = Blob.objects.filter(pk__in=[self.run.plan_json_id]).first()
+        return Subject(blob.read(), _context(self.run), _hcp_run(self.run)) if blob else None
+
+    def _lack_of_plan(self) -> str:
+        size, limit = PlanFacts.of(self.run).json_bytes, settings.MAX_POLICY_PLAN_BYTES
+        if size > limit:
+            return f"The JSON plan has {size:,} bytes, over the limit of {limit:,} (TERRACE_MAX_POLICY_PLAN_BYTES)."
+        return "Terrace does not have this run's JSON plan. Plan again."
+
+    def _has_apply_script(self) -> bool:
+        scripts = scripts_for(self.run.pod.get("tasks", []), ["apply"], deleting=self.run.deleting)
+        return bool(scripts) and PlanFacts.of(self.run).has_changes
+
+
+def _context(run: Run) -> dict[str, Any]:
+    workspace = run.workspace
+    return {
+        "tenant": workspace.tenant.name,
+        "workspace": {"name": workspace.name, "labels": workspace.spec.labels, "spec": workspace.document},
+        "run": {
+            "id": str(run.id),
+            "destroy": run.destroy,
+            "planOnly": run.plan_only,
+            "targets": run.targets,
+            "trigger": run.trigger,
+            "actor": run.actor,
+            "commit": run.commit,
+        },
+    }
+
+
+def _hcp_run(run: Run) -> dict[str, Any]:
+    """In HCP Terraform's words. The tenant is the organization, and the namespace the project."""
+    workspace, spec = run.workspace, run.workspace.spec
+    return {
+        "id": str(run.id),
+        "created_at": run.created_at.isoformat(),
+        "created_by": run.actor,
+        "message": run.message,
+        "commit_sha": run.commit,
+        "is_destroy": run.destroy,
+        "refresh": True,
+        "refresh_only": run.refresh_only,
+        "replace_addrs": run.replace or None,
+        "target_addrs": run.targets or None,
+        "speculative": run.plan_only,
+        "variables": {
+            key.removeprefix("env:"): {
+                "category": "env" if key.startswith("env:") else "terraform",
+                "sensitive": entry["sensitive"],
+            }
+            for key, entry in variables_of(run).items()
+            if entry["source"] not in ("", "default")
+        },
+        "organization": {"name": workspace.tenant.name},
+        "project": {"id": workspace.namespace, "name": workspace.namespace},
+        "workspace": {
+            "id": str(workspace.id),
+            "name": workspace.name,
+            "created_at": workspace.created_at.isoformat(),
+            "execution_mode": "remote",
+            "auto_apply": not workspace.approval_rule.required,
+            "tags": [f"{key}:{value}" if value else key for key, value in sorted(spec.labels.items())],
+            "working_directory": spec.git.path if spec.git else "",
+            "vcs_repo": {"identifier": spec.git.url, "branch": spec.git.ref} if spec.git else None,
+        },
+    }
