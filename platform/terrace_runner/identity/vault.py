@@ -73,14 +73,10 @@ class VaultSession:
     def _post(self, path: str, body: dict[str, str]) -> Any:
         """Returns the answer's `auth`. A revocation has none."""
         address = self._vault["address"].rstrip("/")
-        request = urllib.request.Request(f"{address}/v1/auth/{path}", json.dumps(body).encode())
-        request.add_header("Content-Type", "application/json")
-        for name, value in {"X-Vault-Token": self.token, "X-Vault-Namespace": self._vault.get("namespace")}.items():
-            if value:
-                request.add_unredirected_header(name, value)
         try:
+            request = self._request(f"{address}/v1/auth/{path}", body)
             with urllib.request.urlopen(request, timeout=TIMEOUT_SECONDS, context=self._trust) as response:
-                return None if path.endswith("revoke-self") else json.load(response)["auth"]
+                return None if path.endswith("revoke-self") else _auth_in(json.load(response))
         except urllib.error.HTTPError as error:
             kind = Unavailable if error.code >= 500 or error.code in (412, 429) else Failed
             raise kind(f"{address} answered {error.code}: {_reasons(error)}") from None
@@ -90,6 +86,17 @@ class VaultSession:
             raise kind(f"{address} cannot be reached: {cause}") from None
         except (ValueError, KeyError, TypeError):
             raise Failed(f"{address} does not answer as Vault does.") from None
+
+    def _request(self, url: str, body: dict[str, str]) -> urllib.request.Request:
+        request = urllib.request.Request(url, json.dumps(body).encode(), {"Content-Type": "application/json"})
+        for name, value in {"X-Vault-Token": self.token, "X-Vault-Namespace": self._vault.get("namespace")}.items():
+            if value:
+                request.add_unredirected_header(name, value)
+        return request
+
+
+def _auth_in(answer: dict[str, Any]) -> dict[str, Any]:
+    return {field: answer["auth"][field] for field in ("client_token", "renewable", "lease_duration")}
 
 
 def _reasons(error: urllib.error.HTTPError) -> str:
