@@ -59,6 +59,7 @@ nav:
           - guides/gitops.md
       - Review and apply:
           - guides/approvals.md
+          - guides/policies.md
           - guides/pull-requests.md
           - guides/command-line.md
           - guides/hooks.md
@@ -97,6 +98,7 @@ nav:
           - reference/terraform.md
           - reference/tenant.md
           - reference/variable-set.md
+          - reference/policy-set.md
           - reference/credential.md
       - Interfaces:
           - reference/cli.md

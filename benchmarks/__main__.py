@@ -2,7 +2,7 @@
 
 import argparse
 
-from benchmarks import aws, growth, idle, pages, runs
+from benchmarks import aws, growth, idle, pages, policies, runs
 from benchmarks.figures import HEADER
 from benchmarks.stage import Stage
 
@@ -13,6 +13,7 @@ MEASURES = {
     "single": runs.single,
     "approval": runs.approval,
     "chain": runs.chain,
+    "policies": policies.judging,
     "changes": pages.run_page,
     "aws": aws.network_and_buckets,
     "growth": growth.states_and_plans,

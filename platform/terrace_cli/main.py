@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from terrace_cli.commands import login, planning, runs, state
+from terrace_cli.commands import login, planning, policy, runs, state
 from terrace_cli.commands.common import ClientCommand, Commands
 from terrace_cli.errors import Problem
 
@@ -13,6 +13,7 @@ for command in (login.login, login.logout, planning.plan, planning.apply, runs.a
     app.command(cls=ClientCommand)(command)
 app.add_typer(runs.app, name="runs")
 app.add_typer(state.app, name="state")
+app.add_typer(policy.app, name="policy")
 
 
 @app.callback()

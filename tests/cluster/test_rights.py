@@ -9,15 +9,15 @@ ACCOUNT = f"system:serviceaccount:{NAMESPACE}:terrace-"
 GROUP = "run.terraform-operator.io"
 RBAC = "rbac.authorization.k8s.io"
 ROLES = ["terrace-worker-outputs", "terrace-worker-runs"]
-KINDS = ["tenants", "variablesets", "terraforms"]
+KINDS = ["tenants", "clusterpolicysets", "policysets", "variablesets", "terraforms"]
 EVERYWHERE = {
     "web": {"tokenreviews.authentication.k8s.io [] [] [create]"},
     "controller": {f"{kind}.{GROUP} [] [] [watch]" for kind in KINDS},
     "worker": {
         "namespaces [] [] [get create]",
         "events [] [] [create]",
-        f"tenants.{GROUP} [] [] [get list create update delete]",
-        *(f"{kind}.{GROUP} [] [] [get list update]" for kind in KINDS[1:]),
+        *(f"{kind}.{GROUP} [] [] [get list create update delete]" for kind in KINDS[:2]),
+        *(f"{kind}.{GROUP} [] [] [get list update]" for kind in KINDS[2:]),
         *(f"{kind}.{GROUP}/status [] [] [update]" for kind in KINDS),
         *(f"customresourcedefinitions.apiextensions.k8s.io [] [{kind}.{GROUP}] [get]" for kind in KINDS),
         f"rolebindings.{RBAC} [] [] [create]",
@@ -34,7 +34,7 @@ IN_RUN_NAMESPACES = IN_OUTPUT_NAMESPACES | {
     "leases.coordination.k8s.io [] [] [get]",
     "serviceaccounts [] [] [get create update]",
     "resourcequotas [] [] [get create update delete]",
-    *(f"{kind}.{GROUP} [] [] [create delete]" for kind in KINDS[1:]),
+    *(f"{kind}.{GROUP} [] [] [create delete]" for kind in KINDS[2:]),
 }
 
 

@@ -5,6 +5,7 @@ import pytest
 from terrace.cluster.resources import intake
 from terrace.cluster.resources.addresses import Address
 from terrace.core.errors import Refusal
+from tests.support.policies import NO_DELETIONS
 
 APP = "tenants/acme/workspaces/app/"
 CODE = {"inline": "# code"}
@@ -125,3 +126,17 @@ def test_a_resource_that_another_operator_ran_waits_for_a_person(cast, fleet):
     run = fleet.start("app").plan().run
 
     assert (run.status, "another operator" in run.status_message) == ("needs_approval", True)
+
+
+def test_a_policy_manifest_that_does_not_compile_leaves_the_last_version_in_force(cast):
+    # A tenant of the same name has nothing to do with the platform's set.
+    address, row, live = apply("ClusterPolicySet//acme", {"files": NO_DELETIONS})
+    _, own, _ = apply("PolicySet/terrace-acme/acme", {"files": NO_DELETIONS})
+    assert (row.tenant, own.tenant, Address.of(row)) == (None, cast.tenant, address)
+    with pytest.raises(Refusal, match=r"a\.rego, line 1"):
+        apply(str(address), {"files": {"a.rego": "package"}}, generation=2)
+    intake.lose(row)
+    assert cast.viewer("GET", "policy-sets/acme/")["spec"] == {"files": NO_DELETIONS}
+    cast.admin("DELETE", "tenants/acme/policy-sets/acme/", expect=409)
+    intake.delete(address, row, live)
+    assert address.row() is None

@@ -6,6 +6,7 @@ from collections import Counter
 
 from terrace_cli import programs
 from tests.support.api import UNATTENDED
+from tests.support.command import choose, command, logged_in, write_files
 from tests.support.policies import HUNGRY, LOOPING, NO_CREATIONS, NO_DELETIONS, rego
 from tests.support.waiting import eventually
 
@@ -77,8 +78,8 @@ def test_ten_policies_say_what_they_say_in_conftest(terrace, tmp_path):
         save(tenant, version, files=spelled(version), regoVersion=version)
     run = tenant.workspace(inline=CODE).run
     (tmp_path / "main.tf").write_text(CODE)
-    for command in ("init", "plan -out=plan", "show -json plan"):
-        printed = subprocess.check_output([programs.obtain(programs.ENGINE), *command.split()], cwd=tmp_path, env={})
+    for step in ("init", "plan -out=plan", "show -json plan"):
+        printed = subprocess.check_output([programs.obtain(programs.ENGINE), *step.split()], cwd=tmp_path, env={})
     (tmp_path / "plan.json").write_bytes(printed)
     assert "The policy set v0 denies the plan" in run.reaches("failed")["statusMessage"]
     results = run.read("policies/")["results"]
@@ -155,3 +156,20 @@ def test_a_policy_that_loops_or_eats_memory_holds_up_no_other_tenant(terrace):
     )["status"]
     done = eventually(lambda: good.api.get(status["preview"]["url"]), lambda status: status["preview"]["done"])
     assert [denial["run"] for denial in done["wouldDeny"]] == [other.id]
+
+
+def test_pushing_a_folder_previews_it_and_an_upload_is_judged(terrace, tmp_path, monkeypatch):
+    code, tenant = logged_in(terrace, tmp_path, monkeypatch), terrace.api.tenant()
+    workspace = choose(monkeypatch, tenant.workspace(inline=CODE))
+    workspace.run.reaches("needs_approval")
+    write_files(tmp_path / "rules", NO_CREATIONS | {"old.json": "{}"})
+    push = ["policy", "push", tmp_path / "rules", "--tenant", tenant.name]
+    assert f"{tenant.name}/app:\n  terraform_data." in command(*push, typed="no\n", expect=1).out
+    assert tenant.read("policy-sets/")["results"] == []
+    command(*push, "--enforcement", "overridable")
+    eventually(workspace.run.read, lambda run: "override" in run["statusMessage"])
+    (tmp_path / "rules/old.json").unlink()
+    assert command(*push, "--yes", "--json").json["spec"] == {"enforcement": "overridable", "files": NO_CREATIONS}
+    command(*push, "--yes", "--enforcement", "mandatory")
+    write_files(code, {"main.tf": 'resource "terraform_data" "new" {}'})
+    assert "deny (mandatory) rules/main: terraform_data.new may not be created" in command("plan", expect=3).out

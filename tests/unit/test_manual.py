@@ -11,9 +11,11 @@ from terrace.cluster.resources.crds import definitions
 from terrace.cluster.resources.intake import _check_no_secrets
 from terrace.cluster.resources.tenant_manifest import split
 from terrace.core.errors import Invalid
+from terrace.editing.api.policy_sets import NewClusterPolicySet, NewPolicySet
 from terrace.editing.api.tenants import NewTenant
 from terrace.editing.api.variable_sets import NewVariableSet
 from terrace.editing.api.workspaces import NewWorkspace
+from terrace.policies.queries import compile_set
 from tests.support.helm import CHART, helm
 from tests.support.local import ROOT
 from tests.support.manual import blocks_of
@@ -21,6 +23,7 @@ from tests.support.manual import blocks_of
 pytestmark = pytest.mark.exhaustive
 
 MODELS = {"Tenant": NewTenant, "VariableSet": NewVariableSet, "Terraform": NewWorkspace}
+MODELS |= {"PolicySet": NewPolicySet, "ClusterPolicySet": NewClusterPolicySet}
 CRDS = {crd["spec"]["names"]["kind"]: crd["spec"] for crd in definitions()}
 SOURCES = {"git", "module", "inline", "upload"}
 
@@ -47,7 +50,9 @@ def all_yaml():
 def check_resource(kind, name, spec):
     """As the API server checks it, and then Terrace."""
     validate({"spec": spec}, CRDS[kind]["versions"][0]["schema"]["openAPIV3Schema"])
-    MODELS[kind].parse({"name": name, "spec": split(spec)[0] if kind == "Tenant" else spec})
+    new = MODELS[kind].parse({"name": name, "spec": split(spec)[0] if kind == "Tenant" else spec})
+    if kind.endswith("PolicySet"):
+        compile_set(new.spec)
     _check_no_secrets(spec)
 
 

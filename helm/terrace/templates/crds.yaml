@@ -686,6 +686,316 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: policysets.run.terraform-operator.io
+  labels:
+    app.kubernetes.io/part-of: terrace
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Delete=false
+spec:
+  group: run.terraform-operator.io
+  scope: Namespaced
+  names:
+    kind: PolicySet
+    plural: policysets
+    singular: policyset
+    shortNames: []
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: Rego policies that judge the plans of one tenant's workspaces.
+        properties:
+          spec:
+            description: Rego policies that judge the plans of one tenant's workspaces.
+            properties:
+              description:
+                description: A note for people.
+                maxLength: 1000
+                type: string
+              workspaces:
+                description: 'Globs that select workspaces by name, or by `<namespace>:<name>`. Default: all.'
+                items:
+                  maxLength: 320
+                  minLength: 1
+                  type: string
+                maxItems: 200
+                minItems: 1
+                type: array
+              files:
+                description: 'The text of each file, by its relative path: `.rego` policies, `.json` or `.yaml` data, and
+                  a `policies.hcl`.'
+                maxProperties: 1000
+                type: object
+                additionalProperties:
+                  type: string
+              enforcement:
+                description: What a denial does. `advisory` only shows it. `review` makes the plan wait for an approval, even
+                  in an unattended tenant. `overridable` makes it wait until an admin at the set's own level overrides it.
+                  `mandatory` fails the run.
+                enum:
+                - advisory
+                - review
+                - overridable
+                - mandatory
+                type: string
+              input:
+                description: '`plan` gives policies the engine''s JSON plan, as Conftest does. `hcp` gives them `{plan, run}`,
+                  as HCP Terraform does, and takes the queries from `policies.hcl`.'
+                enum:
+                - plan
+                - hcp
+                type: string
+              regoVersion:
+                description: The version of Rego in which the policies are written.
+                enum:
+                - v1
+                - v0
+                type: string
+              allowReplacedApply:
+                description: A script that replaces the `apply` step could apply something other than the judged plan. Unless
+                  this is true, such a run needs an override under a `mandatory` or `overridable` set.
+                type: boolean
+              ignoreBuiltinErrors:
+                description: An error in a built-in function, such as `startswith` on null, makes Rego skip the rule, which
+                  could hide a denial. Terrace reports it as an error, and Conftest does not. Set this for a library that
+                  counts on the skip.
+                type: boolean
+            required:
+            - files
+            type: object
+          status:
+            properties:
+              managedBy:
+                description: '`manifest` if you created the object in Kubernetes, which makes it read-only in the web UI and
+                  the API. `api` if you created it there, which makes the custom resource a read-only copy.'
+                enum:
+                - api
+                - manifest
+                type: string
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                type: integer
+              sha256:
+                description: Of the spec without its description and globs. A run's evidence names the set by it.
+                type: string
+              policies:
+                description: The Rego packages that have rules, or the names in `policies.hcl`.
+                items:
+                  type: string
+                type: array
+              conditions:
+                description: '`Ready` is True once the set judges plans as it is written.'
+                items:
+                  description: A Kubernetes condition, for `kubectl wait`.
+                  properties:
+                    type:
+                      description: The name of the condition.
+                      type: string
+                    status:
+                      description: '`True`, `False` or `Unknown`.'
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: A fixed word for programs.
+                      type: string
+                    message:
+                      description: A sentence for people.
+                      type: string
+                    lastTransitionTime:
+                      type: string
+                      description: When the status last changed. The API omits it.
+                    observedGeneration:
+                      type: integer
+                      description: The generation that the condition describes. The API omits it.
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  type: object
+                type: array
+            type: object
+            description: What Terrace made of the spec.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: clusterpolicysets.run.terraform-operator.io
+  labels:
+    app.kubernetes.io/part-of: terrace
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Delete=false
+spec:
+  group: run.terraform-operator.io
+  scope: Cluster
+  names:
+    kind: ClusterPolicySet
+    plural: clusterpolicysets
+    singular: clusterpolicyset
+    shortNames: []
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: Rego policies that judge the plans of every tenant, or of some. No tenant can change or override them.
+        properties:
+          spec:
+            description: Rego policies that judge the plans of every tenant, or of some. No tenant can change or override
+              them.
+            properties:
+              description:
+                description: A note for people.
+                maxLength: 1000
+                type: string
+              workspaces:
+                description: 'Globs that select workspaces by name, or by `<namespace>:<name>`. Default: all.'
+                items:
+                  maxLength: 320
+                  minLength: 1
+                  type: string
+                maxItems: 200
+                minItems: 1
+                type: array
+              files:
+                description: 'The text of each file, by its relative path: `.rego` policies, `.json` or `.yaml` data, and
+                  a `policies.hcl`.'
+                maxProperties: 1000
+                type: object
+                additionalProperties:
+                  type: string
+              enforcement:
+                description: What a denial does. `advisory` only shows it. `review` makes the plan wait for an approval, even
+                  in an unattended tenant. `overridable` makes it wait until an admin at the set's own level overrides it.
+                  `mandatory` fails the run.
+                enum:
+                - advisory
+                - review
+                - overridable
+                - mandatory
+                type: string
+              input:
+                description: '`plan` gives policies the engine''s JSON plan, as Conftest does. `hcp` gives them `{plan, run}`,
+                  as HCP Terraform does, and takes the queries from `policies.hcl`.'
+                enum:
+                - plan
+                - hcp
+                type: string
+              regoVersion:
+                description: The version of Rego in which the policies are written.
+                enum:
+                - v1
+                - v0
+                type: string
+              allowReplacedApply:
+                description: A script that replaces the `apply` step could apply something other than the judged plan. Unless
+                  this is true, such a run needs an override under a `mandatory` or `overridable` set.
+                type: boolean
+              ignoreBuiltinErrors:
+                description: An error in a built-in function, such as `startswith` on null, makes Rego skip the rule, which
+                  could hide a denial. Terrace reports it as an error, and Conftest does not. Set this for a library that
+                  counts on the skip.
+                type: boolean
+              tenants:
+                description: 'Globs that select tenants by name. Only a `ClusterPolicySet` has them. Default: all.'
+                items:
+                  maxLength: 320
+                  minLength: 1
+                  type: string
+                maxItems: 200
+                minItems: 1
+                type: array
+            required:
+            - files
+            type: object
+          status:
+            properties:
+              managedBy:
+                description: '`manifest` if you created the object in Kubernetes, which makes it read-only in the web UI and
+                  the API. `api` if you created it there, which makes the custom resource a read-only copy.'
+                enum:
+                - api
+                - manifest
+                type: string
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                type: integer
+              sha256:
+                description: Of the spec without its description and globs. A run's evidence names the set by it.
+                type: string
+              policies:
+                description: The Rego packages that have rules, or the names in `policies.hcl`.
+                items:
+                  type: string
+                type: array
+              conditions:
+                description: '`Ready` is True once the set judges plans as it is written.'
+                items:
+                  description: A Kubernetes condition, for `kubectl wait`.
+                  properties:
+                    type:
+                      description: The name of the condition.
+                      type: string
+                    status:
+                      description: '`True`, `False` or `Unknown`.'
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: A fixed word for programs.
+                      type: string
+                    message:
+                      description: A sentence for people.
+                      type: string
+                    lastTransitionTime:
+                      type: string
+                      description: When the status last changed. The API omits it.
+                    observedGeneration:
+                      type: integer
+                      description: The generation that the condition describes. The API omits it.
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  type: object
+                type: array
+            type: object
+            description: What Terrace made of the spec.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: terraforms.run.terraform-operator.io
   labels:
     app.kubernetes.io/part-of: terrace

@@ -30,7 +30,9 @@ metadata:
   name: {{ $name }}-controller
   labels: {{- include "terrace.labels" (list . "controller") | nindent 4 }}
 rules:
-  - {apiGroups: [run.terraform-operator.io], resources: [tenants, variablesets, terraforms], verbs: [watch]}
+  - apiGroups: [run.terraform-operator.io]
+    resources: [tenants, clusterpolicysets, policysets, variablesets, terraforms]
+    verbs: [watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -40,16 +42,21 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [namespaces], verbs: [get, create]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
-  - {apiGroups: [run.terraform-operator.io], resources: [tenants], verbs: [get, list, create, update, delete]}
-  # Everywhere, because a terminating namespace loses its RoleBindings while finalizers still hold it.
-  - {apiGroups: [run.terraform-operator.io], resources: [variablesets, terraforms], verbs: [get, list, update]}
   - apiGroups: [run.terraform-operator.io]
-    resources: [tenants/status, variablesets/status, terraforms/status]
+    resources: [tenants, clusterpolicysets]
+    verbs: [get, list, create, update, delete]
+  # Everywhere, because a terminating namespace loses its RoleBindings while finalizers still hold it.
+  - {apiGroups: [run.terraform-operator.io], resources: [policysets, variablesets, terraforms], verbs: [get, list, update]}
+  - apiGroups: [run.terraform-operator.io]
+    resources: [tenants/status, clusterpolicysets/status, policysets/status, variablesets/status, terraforms/status]
     verbs: [update]
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     verbs: [get]
-    resourceNames: [{{ range list "tenants" "variablesets" "terraforms" }}{{ . }}.run.terraform-operator.io, {{ end }}]
+    resourceNames:
+      {{- range list "tenants" "clusterpolicysets" "policysets" "variablesets" "terraforms" }}
+      - {{ . }}.run.terraform-operator.io
+      {{- end }}
   - {apiGroups: [rbac.authorization.k8s.io], resources: [rolebindings], verbs: [create]}
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [rolebindings]
@@ -73,7 +80,7 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get]}
   - {apiGroups: [""], resources: [serviceaccounts], verbs: [get, create, update]}
   - {apiGroups: [""], resources: [resourcequotas], verbs: [get, create, update, delete]}
-  - {apiGroups: [run.terraform-operator.io], resources: [variablesets, terraforms], verbs: [create, delete]}
+  - {apiGroups: [run.terraform-operator.io], resources: [policysets, variablesets, terraforms], verbs: [create, delete]}
 ---
 # The worker binds this in each run namespace and each output namespace.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -116,6 +116,8 @@ ROLE_BINDINGS = Kind("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebinding
 CRDS = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions")
 TENANTS = Kind(f"{GROUP}/{VERSION}", "Tenant", "tenants")
 VARIABLE_SETS = Kind(f"{GROUP}/{VERSION}", "VariableSet", "variablesets")
+POLICY_SETS = Kind(f"{GROUP}/{VERSION}", "PolicySet", "policysets")
+CLUSTER_POLICY_SETS = Kind(f"{GROUP}/{VERSION}", "ClusterPolicySet", "clusterpolicysets")
 TERRAFORMS = Kind(f"{GROUP}/{VERSION}", "Terraform", "terraforms")
 
 

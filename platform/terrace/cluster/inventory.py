@@ -3,13 +3,24 @@
 from contextlib import suppress
 from uuid import UUID
 
-from terrace.cluster.client import CONFIG_MAPS, SECRETS, TENANTS, TERRAFORMS, VARIABLE_SETS, ClusterError, Kind, Object
-from terrace.cluster.manifests import SET_LABEL, TENANT_LABEL, WORKSPACE_LABEL
+from terrace.cluster.client import (
+    CLUSTER_POLICY_SETS,
+    CONFIG_MAPS,
+    POLICY_SETS,
+    SECRETS,
+    TENANTS,
+    TERRAFORMS,
+    VARIABLE_SETS,
+    ClusterError,
+    Kind,
+    Object,
+)
+from terrace.cluster.manifests import POLICY_SET_LABEL, SET_LABEL, TENANT_LABEL, WORKSPACE_LABEL
 from terrace.cluster.models import Placed
 from terrace.cluster.namespaces.access import NamespaceMissing, Right, bind
 
 OUTPUT_KINDS = {kind.name: kind for kind in (SECRETS, CONFIG_MAPS)}
-RESOURCE_KINDS = {kind.name: kind for kind in (TENANTS, VARIABLE_SETS, TERRAFORMS)}
+RESOURCE_KINDS = {kind.name: kind for kind in (TENANTS, VARIABLE_SETS, POLICY_SETS, CLUSTER_POLICY_SETS, TERRAFORMS)}
 KINDS = OUTPUT_KINDS | RESOURCE_KINDS
 METADATA = ("labels", "annotations")
 
@@ -79,7 +90,7 @@ def _enter(kind: Kind, namespace: str, tenant_id: UUID) -> None:
 def _owns(row: Placed, live: Object) -> bool:
     """By uid, which survives an edit of the labels; or by label, which survives a restore from a backup."""
     labels = live["metadata"].get("labels", {})
-    owner = labels.get(WORKSPACE_LABEL) or labels.get(SET_LABEL) or labels.get(TENANT_LABEL)
+    owner = next(filter(None, map(labels.get, (WORKSPACE_LABEL, SET_LABEL, POLICY_SET_LABEL, TENANT_LABEL))), None)
     return bool(live["metadata"]["uid"] == row.uid or owner == str(row.owner_id))
 
 

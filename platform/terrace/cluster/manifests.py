@@ -6,9 +6,11 @@ from uuid import UUID
 from django.conf import settings
 
 from terrace.cluster.client import (
+    CLUSTER_POLICY_SETS,
     CONFIG_MAPS,
     GROUP,
     NAMESPACES,
+    POLICY_SETS,
     ROLE_BINDINGS,
     SECRETS,
     TENANTS,
@@ -16,6 +18,7 @@ from terrace.cluster.client import (
     VARIABLE_SETS,
     Object,
 )
+from terrace.policies.models import PLATFORM_ID, PolicySet
 from terrace.tenants.models import Tenant
 from terrace.variables.models import VariableSet
 from terrace.workspaces.models import Workspace
@@ -25,6 +28,7 @@ MANAGED = {"app.kubernetes.io/managed-by": "terrace"}
 TENANT_LABEL = f"{GROUP}/tenant-id"
 WORKSPACE_LABEL = f"{GROUP}/workspace-id"
 SET_LABEL = f"{GROUP}/variable-set-id"
+POLICY_SET_LABEL = f"{GROUP}/policy-set-id"
 RUN_LABEL = f"{GROUP}/run-id"
 RUNNER_LABEL = f"{GROUP}/runner-id"
 PLAN_ONLY_LABEL = f"{GROUP}/plan-only"
@@ -58,12 +62,15 @@ def is_copy(resource: Object) -> bool:
     return TENANT_LABEL in resource["metadata"].get("labels", {})
 
 
-def copy_of(row: Tenant | VariableSet | Workspace) -> Object:
+def copy_of(row: Tenant | VariableSet | PolicySet | Workspace) -> Object:
     if isinstance(row, Workspace):
         return TERRAFORMS.manifest(row.namespace, row.bare_name, labels_of(row), spec=row.document)
     if isinstance(row, VariableSet):
         labels = {**MANAGED, TENANT_LABEL: str(row.tenant_id), SET_LABEL: str(row.id)}
         return VARIABLE_SETS.manifest(*row.address, labels, spec=row.document)
+    if isinstance(row, PolicySet):
+        labels = {**MANAGED, TENANT_LABEL: str(row.tenant_id or PLATFORM_ID), POLICY_SET_LABEL: str(row.id)}
+        return (POLICY_SETS if row.tenant_id else CLUSTER_POLICY_SETS).manifest(*row.address, labels, spec=row.document)
     return TENANTS.manifest("", row.name, {**MANAGED, TENANT_LABEL: str(row.id)}, spec=row.document)
 
 

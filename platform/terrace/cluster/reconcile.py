@@ -1,24 +1,35 @@
 """Brings the cluster in line with a tenant or a workspace. With nothing to change, it only reads."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from uuid import UUID
 
 from terrace.cluster import inventory
 from terrace.cluster.adoption.search import look_for_state, resync_adoptions
-from terrace.cluster.client import TENANTS, TERRAFORMS, VARIABLE_SETS, ClusterError, Kind, Object, ignoring
+from terrace.cluster.client import (
+    CLUSTER_POLICY_SETS,
+    POLICY_SETS,
+    TENANTS,
+    TERRAFORMS,
+    VARIABLE_SETS,
+    ClusterError,
+    Kind,
+    Object,
+    ignoring,
+)
 from terrace.cluster.delivery.outputs import deliver, delivery_fingerprint
 from terrace.cluster.manifests import TENANT_LABEL
 from terrace.cluster.models import Placed
 from terrace.cluster.namespaces.access import Right, bind, unbind_unused
 from terrace.cluster.namespaces.checked import check_again
 from terrace.cluster.namespaces.preparation import prepare_run_namespace, remove_stale_pull_secrets
-from terrace.cluster.resources.addresses import Address, rows_of
+from terrace.cluster.resources.addresses import Address, Row, rows_of
 from terrace.cluster.resources.agreement import reconcile_resource, withdraw
 from terrace.cluster.resources.projection import agreement
 from terrace.core.queue import Task, enqueue_on_commit
 from terrace.outputs.models import OutputSet
+from terrace.policies.models import PLATFORM_ID, PolicySet
 from terrace.runs.public import PASSING_SECONDS
 from terrace.state_ops.adoption import STILL_LOOKING
 from terrace.tenants.models import Tenant
@@ -26,6 +37,11 @@ from terrace.workspaces.models import Adoption, RunStatus, Workspace
 
 
 def reconcile_tenant(tenant_id: UUID | str) -> None:
+    if str(tenant_id) == str(PLATFORM_ID):
+        shared = PolicySet.objects.filter(tenant=None)
+        for address in _resources_out_of_line(PLATFORM_ID, [CLUSTER_POLICY_SETS], [""], shared):
+            enqueue_on_commit(Task.RECONCILE_RESOURCE, str(address))
+        return
     check_again(tenant_id)
     tenant = Tenant.objects.filter(pk=tenant_id).first()
     if tenant is None:
@@ -47,7 +63,9 @@ def reconcile_tenant(tenant_id: UUID | str) -> None:
         Tenant.objects.filter(pk=tenant.pk).update(problem=problem)
     resync_adoptions(tenant)
     # Sets first, since workspaces may list them.
-    for address in sorted(_resources_out_of_line(tenant), key=lambda address: address.kind != VARIABLE_SETS):
+    kinds = [POLICY_SETS, VARIABLE_SETS, TERRAFORMS]
+    changed = _resources_out_of_line(tenant.id, kinds, tenant.spec.run_namespaces, rows_of(tenant))
+    for address in sorted(changed, key=lambda address: kinds.index(address.kind)):
         enqueue_on_commit(Task.RECONCILE_RESOURCE, str(address))
     for workspace_id in _deliveries_out_of_line(tenant):
         enqueue_on_commit(Task.RECONCILE_WORKSPACE, workspace_id)
@@ -76,8 +94,9 @@ def reconcile_workspace(workspace_id: UUID | str) -> None:
 
 
 def tenants_to_resync() -> set[UUID]:
-    """Deleted ones too, while the cluster still holds something of theirs."""
+    """Deleted ones too, while the cluster still holds something of theirs. The platform has policy sets."""
     return {
+        PLATFORM_ID,
         *Tenant.objects.values_list("pk", flat=True),
         *Placed.objects.values_list("tenant_id", flat=True).distinct(),
     }
@@ -88,17 +107,19 @@ def unread_tenants() -> list[Address]:
     return [Address(TENANTS, "", item["name"]) for item in _metadata(TENANTS, "") if item["name"] not in known]
 
 
-def _resources_out_of_line(tenant: Tenant) -> set[Address]:
+def _resources_out_of_line(
+    tenant_id: UUID, kinds: list[Kind], namespaces: list[str], rows: Iterable[Row]
+) -> set[Address]:
     """A refused manifest is always among them: what it lacks, such as a set or a grant, may have come since."""
     unmatched = {
         Address(kind, namespace, metadata["name"]): metadata
-        for kind in (VARIABLE_SETS, TERRAFORMS)
-        for namespace in tenant.spec.run_namespaces
+        for kind in kinds
+        for namespace in namespaces
         for metadata in _metadata(kind, namespace)
     }
-    copies = Placed.objects.filter(tenant_id=tenant.id, kind__in=[VARIABLE_SETS.name, TERRAFORMS.name])
+    copies = Placed.objects.filter(tenant_id=tenant_id, kind__in=[kind.name for kind in kinds])
     found = {Address(inventory.KINDS[row.kind], row.namespace, row.name) for row in copies} | unmatched.keys()
-    for row in rows_of(tenant):
+    for row in rows:
         metadata = unmatched.get(address := Address.of(row))
         if metadata and not row.manifest_problem and row.resource_seen == agreement(row, metadata):
             found.remove(address)

@@ -12,7 +12,7 @@ from terrace.audit.models import Change, Withheld, record
 from terrace.core.errors import Conflict, Invalid, NotFound, TooLarge
 from terrace.core.queue import Task, enqueue_on_commit
 from terrace.core.schema import fingerprint
-from terrace.policies.models import PolicySet, Preview, require_policy_admin, spec_class
+from terrace.policies.models import PLATFORM_ID, PolicySet, Preview, require_policy_admin, spec_class
 from terrace.policies.queries import compile_set
 from terrace.policies.specs import ClusterPolicySetSpec, PolicySetSpec
 from terrace.runs.public import start_preview
@@ -130,5 +130,4 @@ def _announce(policy_set: PolicySet, acting_user: User, verb: str, *, changes: l
         enforcement=policy_set.enforcement,
     )
     enqueue_on_commit(Task.RESYNC_POLICIES)
-    if tenant:
-        enqueue_on_commit(Task.RECONCILE_TENANT, tenant.id)
+    enqueue_on_commit(Task.RECONCILE_TENANT, tenant.id if tenant else PLATFORM_ID)

@@ -147,7 +147,7 @@ def _check_vacated(tenant: Tenant, namespaces: set[str]) -> None:
     for namespace in sorted(namespaces):
         inside = {"name__startswith": f"{namespace}:"}
         if left := tenant.workspaces.filter(deleted_at=None, **inside).first() or (
-            tenant.variable_sets.filter(**inside).first()
+            tenant.variable_sets.filter(**inside).first() or tenant.policy_sets.filter(**inside).first()
         ):
             raise Invalid({"spec.runNamespaces": f"must keep {namespace} until {left.name} is deleted"})
 

@@ -15,6 +15,9 @@ from terrace.tenants.models import Role, Tenant
 from terrace.tenants.ownership import Owned
 from terrace.workspaces.models import Workspace
 
+# Stands for the platform where a tenant's id is needed, as for the copies of its sets in the cluster.
+PLATFORM_ID = uuid.UUID(int=0)
+
 
 def spec_class(tenant: Tenant | None) -> type[PolicySetSpec]:
     """Throughout, a set without a tenant is the platform's."""

@@ -5,6 +5,7 @@ import re
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 from terrace.core.errors import Conflict, Invalid
 from terrace.core.schema import Reply
@@ -17,7 +18,7 @@ from terrace_hcl.text import Unreadable
 RULE = re.compile(r"\b(?P<kind>deny|violation|warn)(?:_(?P<suffix>[a-zA-Z0-9]+(?:_[a-zA-Z0-9]+)*))?\b")
 STEP = re.compile(r'\.([A-Za-z_]\w*)|\["([^"\\]*)"\]', re.ASCII)
 REFERENCE = re.compile(rf"data(?:{STEP.pattern})+", re.ASCII)
-# Web compiles one set at a time, so that its memory stays bounded.
+# A process compiles one set at a time, so that its memory stays bounded.
 _compiling = threading.Lock()
 TURN_SECONDS = 20
 
@@ -46,6 +47,16 @@ def reference_to(path: list[str]) -> str:
 
 
 def compile_set(spec: PolicySetSpec) -> list[Query]:
+    outcome = _compiled(spec.model_dump_json(include={"files", "input", "rego_version"}, by_alias=True))
+    if isinstance(outcome, str):
+        raise Invalid({"spec.files": outcome})
+    return outcome
+
+
+@lru_cache(maxsize=16)
+def _compiled(given: str) -> list[Query] | str:
+    """Or why it cannot be. A set comes again after its preview, and a refused manifest with every resync."""
+    spec = PolicySetSpec.model_validate_json(given)
     if not _compiling.acquire(timeout=TURN_SECONDS):
         raise Conflict("The server is busy compiling other policy sets. Try again.")
     try:
@@ -53,15 +64,13 @@ def compile_set(spec: PolicySetSpec) -> list[Query]:
             opa.evaluate("true", [b"{}"], {"tenant": "", "workspace": {}, "run": {}})
             queries = list(_hcp_queries(spec, opa) if spec.input == "hcp" else _conftest_queries(spec, opa))
     except PolicyError as error:
-        raise Invalid({"spec.files": f"{error}{_version_hint(spec, str(error))}"}) from None
+        return f"{error}{_version_hint(spec, str(error))}"
     except Unreadable as error:
-        raise Invalid({"spec.files": f"{HCP_FILE}, {error}"}) from None
+        return f"{HCP_FILE}, {error}"
     finally:
         _compiling.release()
-    if not queries:
-        lack = f"{HCP_FILE} has no policy block" if spec.input == "hcp" else "no rule is named deny, violation or warn"
-        raise Invalid({"spec.files": f"{lack}, so the set would pass every plan"})
-    return queries
+    lack = f"{HCP_FILE} has no policy block" if spec.input == "hcp" else "no rule is named deny, violation or warn"
+    return queries or f"{lack}, so the set would pass every plan"
 
 
 def _version_hint(spec: PolicySetSpec, error: str) -> str:

@@ -24,7 +24,7 @@ class PolicySetSpec(Schema):
     description: str = Field("", max_length=1000)
     """A note for people."""
     workspaces: list[Glob] = Field(["*"], min_length=1, max_length=200)
-    """Globs that select workspaces by name, or by `<namespace>:<name>`."""
+    """Globs that select workspaces by name, or by `<namespace>:<name>`. Default: all."""
     files: dict[str, str] = Field(max_length=MOST_FILES)
     """The text of each file, by its relative path: `.rego` policies, `.json` or `.yaml` data, and a `policies.hcl`."""
     enforcement: Enforcement = "mandatory"
@@ -41,7 +41,7 @@ class PolicySetSpec(Schema):
     such a run needs an override under a `mandatory` or `overridable` set."""
     ignore_builtin_errors: bool = False
     """An error in a built-in function, such as `startswith` on null, makes Rego skip the rule, which could hide a
-    denial. Terrace reports it as an error. Set this for a library that counts on the skip, as Conftest does."""
+    denial. Terrace reports it as an error, and Conftest does not. Set this for a library that counts on the skip."""
 
     @field_validator("files")
     @classmethod
@@ -72,4 +72,4 @@ class ClusterPolicySetSpec(PolicySetSpec):
     """Rego policies that judge the plans of every tenant, or of some. No tenant can change or override them."""
 
     tenants: list[Glob] = Field(["*"], min_length=1, max_length=200)
-    """Globs that select tenants by name."""
+    """Globs that select tenants by name. Only a `ClusterPolicySet` has them. Default: all."""

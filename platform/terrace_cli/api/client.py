@@ -57,6 +57,9 @@ class Client:
     def post(self, path: str, body: Document) -> Document:
         return self._document("POST", path, json=body)
 
+    def write(self, method: str, path: str, body: Document, query: Query = None) -> Document:
+        return self._document(method, path, json=body, params=query)
+
     def send(self, path: str, file: IO[bytes], media_type: str, query: Query = None) -> Document:
         return self._document("POST", path, params=query, content=file, headers={"Content-Type": media_type})
 

@@ -53,7 +53,11 @@ def show(run: OrNewest = "", workspace: InWorkspace = "", as_json: AsJson = Fals
     client = connect()
     found = find_run(client, run, workspace)
     plan = client.get(f"runs/{found['id']}/plan/") if found["planDigest"] else None
-    lines = wording.run_lines(found) + (["", *wording.plan_lines(plan)] if plan else [])
+    lines = (
+        wording.run_lines(found)
+        + (["", *wording.plan_lines(plan)] if plan else [])
+        + driving.verdict_lines(client, found)
+    )
     Screen(as_json).result({**found, "plan": plan}, lines)
 
 

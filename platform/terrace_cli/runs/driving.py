@@ -10,7 +10,7 @@ from terrace_cli.api.client import Client, Document, NoAnswer, Refused
 from terrace_cli.errors import Code, Problem
 from terrace_cli.runs.following import LONGEST_PAUSE_SECONDS, Follower, code_of, patiently
 from terrace_cli.runs.variables import shell_names
-from terrace_cli.runs.wording import plan_lines, run_lines, title
+from terrace_cli.runs.wording import plan_lines, policy_lines, run_lines, title
 from terrace_cli.terminal import Screen, note
 
 WAITING = "needs_approval"
@@ -36,6 +36,9 @@ def drive(client: Client, screen: Screen, path: str, new: Document, consent: Con
         if follower.follow(until=WAITING)["status"] == WAITING:
             _decide(follower, screen, consent)
             follower.follow(until="" if consent.wait else WAITING)
+        if follower.run["finishedAt"]:
+            run = follower.run
+            screen.lines(patiently(lambda: verdict_lines(client, run)))
         return follower.run, code_of(follower.run)
     except KeyboardInterrupt:
         if follower is None:
@@ -108,7 +111,11 @@ def _decide(follower: Follower, screen: Screen, consent: Consent) -> None:
     elif consent.auto_approve:
         note(str(unconfirmed))
     if follower.run["status"] == WAITING:
-        note(f"It can be approved at {run['url']}, or with: terrace approve {run['id']}")
+        if follower.run["waitingFor"] == "policy":
+            screen.lines(patiently(lambda: verdict_lines(client, run)))
+            note(f"It can be overridden at {run['url']}")
+        else:
+            note(f"It can be approved at {run['url']}, or with: terrace approve {run['id']}")
 
 
 def _ask(follower: Follower, run: Document) -> bool | None:
@@ -157,7 +164,18 @@ def question(run: Document) -> str:
 
 
 def review_lines(client: Client, run: Document) -> list[str]:
-    return ["", *plan_lines(client.get(f"runs/{run['id']}/plan/")), "", *run_lines(run), ""]
+    return [
+        "",
+        *plan_lines(client.get(f"runs/{run['id']}/plan/")),
+        *verdict_lines(client, run),
+        "",
+        *run_lines(run),
+        "",
+    ]
+
+
+def verdict_lines(client: Client, run: Document) -> list[str]:
+    return policy_lines(client.get(f"runs/{run['id']}/policies/")["results"]) if run["planDigest"] else []
 
 
 def why_you_cannot(client: Client, run: Document) -> Problem | None:

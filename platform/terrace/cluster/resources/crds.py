@@ -5,9 +5,23 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from terrace.cluster.client import CRDS, GROUP, TENANTS, TERRAFORMS, VARIABLE_SETS, VERSION, ClusterError, Kind, Object
+from terrace.cluster.client import (
+    CLUSTER_POLICY_SETS,
+    CRDS,
+    GROUP,
+    POLICY_SETS,
+    TENANTS,
+    TERRAFORMS,
+    VARIABLE_SETS,
+    VERSION,
+    ClusterError,
+    Kind,
+    Object,
+)
 from terrace.cluster.resources.tenant_manifest import TenantManifestSpec
 from terrace.core.names import Rule
+from terrace.policies.specs import ClusterPolicySetSpec, PolicySetSpec
+from terrace.policies.status import PolicySetStatus
 from terrace.tenants.status import TenantStatus
 from terrace.variables.specs import VariableSetSpec
 from terrace.variables.status import SetStatus
@@ -26,6 +40,8 @@ def definitions() -> list[Object]:
     return [
         _definition(TENANTS, [], TenantManifestSpec, TenantStatus, {"Home": ".spec.runNamespaces[0]", "Ready": ready}),
         _definition(VARIABLE_SETS, ["varset"], VariableSetSpec, SetStatus, {"Ready": ready}),
+        _definition(POLICY_SETS, [], PolicySetSpec, PolicySetStatus, {"Ready": ready}),
+        _definition(CLUSTER_POLICY_SETS, [], ClusterPolicySetSpec, PolicySetStatus, {"Ready": ready}),
         _definition(TERRAFORMS, ["tf"], WorkspaceSpec, WorkspaceStatus, run),
     ]
 
@@ -122,6 +138,6 @@ def _definition(
         "schema": {"openAPIV3Schema": schema},
     }
     names = {"kind": kind.name, "plural": kind.plural, "singular": kind.name.lower(), "shortNames": short_names}
-    scope = "Cluster" if kind == TENANTS else "Namespaced"
+    scope = "Cluster" if kind in (TENANTS, CLUSTER_POLICY_SETS) else "Namespaced"
     body = {"group": GROUP, "scope": scope, "names": names, "versions": [version]}
     return CRDS.manifest("", definition_name(kind), {PART_OF: "terrace"}, spec=body)

@@ -6,6 +6,8 @@ from terrace.cluster.resources.addresses import Address, Row
 from terrace.cluster.resources.finalizers import release
 from terrace.cluster.resources.statuses import write_refusal, write_status
 from terrace.core.schema import fingerprint
+from terrace.policies import status as policy_status
+from terrace.policies.models import PLATFORM_ID, PolicySet
 from terrace.tenants import status as tenant_status
 from terrace.tenants.models import Tenant
 from terrace.variables import status as set_status
@@ -18,7 +20,7 @@ LASTING = (400, 403, 404, 405, 413, 422)
 
 def project(row: Row) -> None:
     before, row.projection_problem = row.projection_problem, ""
-    problem, tenant_id = "", row.id if isinstance(row, Tenant) else row.tenant_id
+    problem, tenant_id = "", row.id if isinstance(row, Tenant) else row.tenant_id or PLATFORM_ID
     try:
         report(row, inventory.place(manifests.copy_of(row), row.id, tenant_id))
     except inventory.NotOurs as error:
@@ -35,6 +37,8 @@ def project(row: Row) -> None:
 def status_of(row: Row) -> Object:
     if isinstance(row, Workspace):
         return workspace_status.status_of(row).as_json()
+    if isinstance(row, PolicySet):
+        return policy_status.status_of(row).as_json()
     return (tenant_status.status_of(row) if isinstance(row, Tenant) else set_status.status_of(row)).as_json()
 
 

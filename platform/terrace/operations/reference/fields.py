@@ -14,6 +14,8 @@ from terrace.cluster.resources.crds import structural
 from terrace.cluster.resources.tenant_manifest import TenantManifestSpec
 from terrace.editing.api.credentials import CredentialStatus
 from terrace.operations.reference.blocks import fill
+from terrace.policies.specs import ClusterPolicySetSpec
+from terrace.policies.status import PolicySetStatus
 from terrace.tenants.credentials import CredentialSpec
 from terrace.tenants.status import TenantStatus
 from terrace.variables.specs import VariableSetSpec
@@ -26,6 +28,7 @@ PAGES: dict[str, dict[str, type[BaseModel]]] = {
     "terraform.md": {"spec": WorkspaceSpec, "status": WorkspaceStatus},
     "tenant.md": {"spec": TenantManifestSpec, "status": TenantStatus},
     "variable-set.md": {"spec": VariableSetSpec, "status": SetStatus},
+    "policy-set.md": {"spec": ClusterPolicySetSpec, "status": PolicySetStatus},
     "credential.md": {"spec": CredentialSpec, "status": CredentialStatus},
 }
 

@@ -1,0 +1,1 @@
+most_deletions: 10

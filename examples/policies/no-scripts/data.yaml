@@ -1,0 +1,1 @@
+tenants_with_hooks: []
