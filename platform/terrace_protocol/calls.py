@@ -30,6 +30,8 @@ class SourceCall(TypedDict):
     commit: str
     # Of a path check: the commits differ in something that the workspace uses.
     touched: NotRequired[bool]
+    # Of a pull request's path check: the files in which it conflicts with its base.
+    conflicts: NotRequired[list[str]]
 
 
 class CodeCall(TypedDict):

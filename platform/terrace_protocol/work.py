@@ -11,6 +11,7 @@ from terrace_protocol.tasks import entries_for
 class Work:
     token: str
     phase: str
+    # A pull request's `git` also has a `base`, the commit to merge its `ref` with.
     source: dict[str, Any]
     # {name, version, basis}. With the basis `default` or `kept`, the repository has a say.
     engine: dict[str, str]
@@ -27,6 +28,7 @@ class Work:
     credentials: dict[str, str]
     # The spec's field. The tokens come from a call of their own.
     identity: dict[str, Any]
+    # One of a GitHub App has a `problem` instead of its token if GitHub gave none.
     host_credentials: list[dict[str, Any]]
     known_hosts: str
     mirror: dict[str, Any]
@@ -53,7 +55,7 @@ class Work:
     env: list[dict[str, Any]]
     env_from: list[dict[str, Any]]
     code_from: dict[str, Any]
-    # Instead of a plan: compare the source with a `commit`, or with where it left a `branch`. Has any `triggerPaths`.
+    # Instead of a plan: compare the source with a `commit`, or with its merge into another `base`. Has `triggerPaths`.
     compare: dict[str, Any]
     deleting: bool
     in_pod: bool

@@ -44,7 +44,7 @@ class Preparation:
         )
         self.environment = Environment(work, folders, self.redactor)
         write_cli_config(work, folders)
-        self.environment.add(grant_git_access(work, folders, self.redactor))
+        self.environment.add(grant_git_access(work, folders, commands.log))
         self.engine = Engine(work, folders, commands)
         self._shipped, self._reported = shipped, (work.engine["name"], list[str]())
         self.choice = Choice("", "")

@@ -16,9 +16,10 @@ from terrace.editing.users import sign_on
 from terrace.notifications.actions import pause_gone_channel
 from terrace.runs.models import Run
 from terrace.runs.scheduling.admission import check_runner_possible
-from terrace.tenants.credentials import token_for
+from terrace.tenants.host_access import reporters_of, token_for
 from terrace.tenants.models import Member, Tenant
 from tests.support.api_server import ApiServer
+from tests.support.forges import app_key
 from tests.support.receivers import SIGNING_SECRET
 
 HOME, PATH, HOST = "terrace-shop", "tenants/shop/", "git.example.com"
@@ -105,6 +106,19 @@ def test_what_is_missing_is_reported_and_picked_up_when_it_comes(shop, cast):
     assert shop.resync() == {}
     assert (shop.roles, shop.token) == ({"admin": "admin", "late": "viewer"}, "marker-1")
     assert shop.tenant.channels.get(name="hook").secrets == {"url": URL, "signingSecret": SIGNING_SECRET}
+
+
+def test_a_report_token_and_an_apps_key_come_from_secrets_and_leave_with_their_fields(shop, cast):
+    shop.secret(report="marker-report", key=app_key())
+    github = {"name": "app", "host": "github.com", "githubApp": {"appId": 12, "privateKey": ref("key")}}
+
+    assert shop.apply(credentials=[GIT | {"reportToken": ref("report")}, github]) == {}
+
+    app, token = (reporter.secret for reporter in reporters_of(shop.tenant))
+    assert (app.id, app.key, token, shop.token) == ("12", app_key(), "marker-report", "marker-1")
+    assert ("team/key" in str(audited(cast)), "PRIVATE" in str([audited(cast), shop.tenant.entries])) == (True, False)
+    assert "separate" in shop.apply(credentials=[GIT | {"reportToken": ref("token")}])["CredentialsReady"]
+    assert (shop.apply(credentials=[GIT]), reporters_of(shop.tenant), shop.token) == ({}, [], "marker-1")
 
 
 def test_a_rotation_is_picked_up_and_audited_but_no_secret_shows(shop, cast):

@@ -1,6 +1,8 @@
 import re
 
+from terrace.tenants.host_access import reporters_of, token_for
 from terrace.tenants.models import Tenant
+from tests.support.forges import app_key
 from tests.support.forms import agree, form_in, refusals, submit, text_of
 
 ACME = "/tenants/acme/"
@@ -50,6 +52,39 @@ def test_approval_rules_are_told_in_words_with_the_workspaces_that_they_decide(c
         "Its authors may approve it. dev-db "
         "Default A plan needs 1 approval. Its authors may approve it. web "
     ) in text_of(cast.viewer.browser().get(f"{ACME}approval/"))
+
+
+def test_a_report_token_is_kept_beside_the_token_and_never_equals_one_that_runs_receive(cast):
+    path, admin = "tenants/acme/credentials/", cast.admin.browser()
+    cast.admin("POST", path, {"name": "git", "spec": {"host": "git.test", "token": "marker-read"}})
+    refused = submit(admin, f"{ACME}credentials/git/edit/", {"reportToken": "marker-read"})
+    assert (refusals(refused).keys(), "marker" in refused.text) == ({"reportToken"}, False)
+    submit(admin, f"{ACME}credentials/git/edit/", {"reportToken": "marker-write"})
+
+    for method, below, body, status in [
+        ("PATCH", "git/", {"spec": {"token": " marker-write "}}, 400),
+        ("PATCH", "git/", {"spec": {"username": "marker-write"}}, 400),
+        ("PATCH", "git/", {"spec": {"githubApp": {"appId": 1}}}, 400),
+        ("PATCH", "git/", {"spec": {"githubApp": {"appId": 1, "privateKey": "marker"}}}, 400),
+        ("POST", "", {"name": "b", "spec": {"host": "b.test", "registryToken": "marker-write"}}, 400),
+        ("POST", "", {"name": "b", "spec": {"host": "b.test", "token": "same", "reportToken": "same"}}, 400),
+        ("POST", "", {"name": "b", "spec": {"host": "git.test", "reportToken": "other"}}, 409),
+        ("PATCH", "git/", {"spec": {"token": "marker-new"}}, 200),
+    ]:
+        assert "marker" not in str(cast.admin(method, path + below, body, status))
+
+    assert (token_for(cast.tenant, "git.test")[1], reporters_of(cast.tenant)[0].secret) == (
+        "marker-new",
+        "marker-write",
+    )
+    moved = cast.admin("PATCH", f"{path}git/", {"spec": {"host": "other.test", "token": "t"}})
+    assert (moved["status"]["reports"], reporters_of(cast.tenant)) == (False, [])
+
+    typed = {"githubApp": "present", "githubApp.appId": "12", "githubApp.privateKey": app_key()}
+    assert "PRIVATE KEY" not in submit(admin, f"{ACME}credentials/git/edit/", typed | {"host": "No host"}).text
+    submit(admin, f"{ACME}credentials/git/edit/", typed)
+    submit(admin, f"{ACME}credentials/git/edit/", {"githubApp.appId": "13"})
+    assert [(item.secret.id, item.secret.key) for item in reporters_of(cast.tenant)] == [("13", app_key())]
 
 
 def test_a_credential_is_write_only(cast):

@@ -86,12 +86,14 @@ class WebHandler(Quiet):
         if host.failures.get(path):
             status, headers = host.failures[path].pop(0)
             self.answer(status, **headers)
-        elif path.startswith("/git/private") and login != host.login:
+        elif path.startswith("/git/private") and login not in (host.login, *host.more_logins):
             self.answer(401, WWW_Authenticate='Basic realm="git"')
         elif path.startswith("/modules/") and login != f"Bearer {host.token}":
             self.answer(401)
         elif path in host.redirects:
             self.answer(301, Location=f"{host.redirects[path]}?{query}")
+        elif query == "service=git-receive-pack":
+            self.answer(200 if host.takes_pushes else 403, Content_Type="application/x-git-receive-pack-advertisement")
         elif "/info/lfs/" in path:
             self.lfs(*path.split("/info/lfs/"))
         elif path.startswith("/git/"):
@@ -110,9 +112,9 @@ class WebHandler(Quiet):
     def api(self, path, query):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         for root, service in self.server.apis.items():
-            if path.startswith(root):
-                status, content, headers = service.answer(self, path.removeprefix(root), query, body)
-                return self.answer(status, json.dumps(content).encode(), **headers)
+            if f"{path}/".startswith(root):
+                status, content, headers = service.answer(self, path[len(root) :], query, body)
+                return self.answer(status, b"" if status == 304 else json.dumps(content).encode(), **headers)
         return self.answer(404)
 
     def lfs(self, repository, path):
@@ -163,7 +165,7 @@ class WebHost(Loopback):
             set(),
             {},
         )
-        self.apis, self.redirects = {}, {}
+        self.apis, self.redirects, self.more_logins, self.takes_pushes = {}, {}, set(), False
         # By path, the statuses and headers of the next answers.
         self.failures = {}
         self.login = f"Basic {base64.b64encode(f'git:{self.token}'.encode()).decode()}"
@@ -171,9 +173,9 @@ class WebHost(Loopback):
         self.host = f"127.0.0.1:{self.server_port}"
         self.url, self.ca_file = f"http{'s' * tls}://{self.host}", root / "ca.pem"
         if tls:
-            ca, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            ca.issue_cert("127.0.0.1", "localhost", "*.corp.test").configure_cert(context)
-            ca.cert_pem.write_to_path(self.ca_file)
+            self.ca, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            self.ca.issue_cert("127.0.0.1", "localhost", "*.corp.test").configure_cert(context)
+            self.ca.cert_pem.write_to_path(self.ca_file)
             self.socket = context.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
 
     def repository(self, name, files):

@@ -71,9 +71,9 @@ class Repository:
         path.mkdir()
         self.git("init", "--quiet", "--initial-branch=main")
 
-    def git(self, *arguments):
+    def git(self, *arguments, **more_env):
         identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
-        env = {**os.environ, "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+        env = {**os.environ, "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", **more_env}
         return subprocess.check_output(["git", *identity, *arguments], cwd=self.path, env=env, text=True).strip()
 
     def in_lfs(self, name, text):

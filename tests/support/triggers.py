@@ -20,7 +20,7 @@ def resync():
 
 def settle():
     """With no task enqueued, so that everything must be found by the resync."""
-    for _ in range(10):
+    for _ in range(15):
         if not (due := resync()):
             return
         for task, *row in due:
@@ -46,10 +46,10 @@ def claim(run):
     return runner, claims.claim(runner, "a nonce")
 
 
-def answer_path_check(workspace, commit, *, touched=True):
+def answer_path_check(workspace, commit, *, touched=True, **more):
     """Returns what the runner was told to do."""
     runner, work = claim(path_checks().get(workspace=workspace))
-    fetch(runner, commit, touched=touched)
+    fetch(runner, commit, touched=touched, **more)
     Runner.objects.filter(pk=runner.pk).update(gone=True)
     settle()
     return work

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.api import UNATTENDED
+from tests.support.gitea import GiteaServer
 from tests.support.hosts import PROVIDERS, SshHost, WebHost, provider_package, releases_at
 from tests.support.local import LocalTerrace
 from tests.support.relay import Relay
@@ -20,6 +21,12 @@ def host(tmp_path_factory):
 @pytest.fixture(scope="session")
 def ssh_host(host):
     with SshHost(host.root, host).running() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def gitea(tmp_path_factory, host):
+    with GiteaServer(tmp_path_factory.mktemp("gitea"), host).running() as server:
         yield server
 
 

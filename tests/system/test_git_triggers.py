@@ -20,7 +20,7 @@ def greeting(word):
 
 
 def connect(tenant, host, forge):
-    tenant.credential("git", host=host.host, token=host.token)
+    tenant.credential("git", **forge.credential)
     webhook = tenant.api.call("POST", f"{tenant.path}git-webhook/")
     forge.secret = webhook["secret"]
     return lambda event: httpx.post(webhook["url"], headers=event[0], content=event[1], trust_env=False, timeout=60)

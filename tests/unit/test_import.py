@@ -234,7 +234,7 @@ def test_pull_requests_are_planned_only_into_a_branch(ref, git):
     result = Imported(tofu_controller(branchPlanner={}), source)
 
     assert result.spec["git"] == {"url": source["spec"]["url"], **git}
-    assert ("git webhook" if "pullRequests" in git else "no branch") in result.said("spec.branchPlanner")
+    assert ("reportToken" if "pullRequests" in git else "no branch") in result.said("spec.branchPlanner")
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
 
-from terrace.vcs.remotes import Address, Remote
+from terrace.workspaces.remotes import Address, Remote
 from terrace_runner.source.path_check import matches_trigger_path
 from terrace_runner.source.used_paths import UsedPaths
 

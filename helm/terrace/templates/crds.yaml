@@ -223,7 +223,7 @@ spec:
                 maxItems: 500
                 type: array
               credentials:
-                description: Credentials for git hosts and registries. Each needs exactly one of `token`, `sshKey` and `registryToken`.
+                description: Credentials for git hosts and registries. Each has a reference in place of each secret.
                 items:
                   properties:
                     name:
@@ -262,7 +262,64 @@ spec:
                       required: &id002
                       - secretKeyRef
                       type: object
-                      description: A token or password for git over HTTPS.
+                      description: A token or password for git over HTTPS. Every run receives it, so it should only be able
+                        to read.
+                    reportToken:
+                      properties:
+                        secretKeyRef:
+                          properties:
+                            name:
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              type: string
+                            key:
+                              maxLength: 253
+                              pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                              type: string
+                          required: *id001
+                          type: object
+                          description: The `name` of a Secret in the tenant's home namespace, and the `key` that holds the
+                            value.
+                      required: *id002
+                      type: object
+                      description: A token that reads pull requests, and writes their statuses and comments. No run receives
+                        it.
+                    githubApp:
+                      properties:
+                        appId:
+                          x-kubernetes-int-or-string: true
+                          description: The App's ID, or its client ID.
+                        privateKey:
+                          properties:
+                            secretKeyRef:
+                              properties:
+                                name:
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                  type: string
+                                key:
+                                  maxLength: 253
+                                  pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                                  type: string
+                              required: *id001
+                              type: object
+                              description: The `name` of a Secret in the tenant's home namespace, and the `key` that holds
+                                the value.
+                          required: *id002
+                          type: object
+                          description: A private key of the App, in PEM form. No run receives it.
+                      required:
+                      - appId
+                      - privateKey
+                      type: object
+                      description: A GitHub App, instead of `token` and `reportToken`. Runs receive read-only tokens that
+                        last an hour.
+                    basePath:
+                      description: Where the git service is, if not at the host's root, such as `/gitlab`. Only pull requests
+                        need it.
+                      maxLength: 200
+                      pattern: ^(/[-_a-zA-Z0-9][-_.a-zA-Z0-9]*)*$
+                      type: string
                     sshKey:
                       properties:
                         secretKeyRef:
@@ -2157,8 +2214,8 @@ spec:
                     maxLength: 1000
                     type: string
                   pullRequests:
-                    description: Plan each pull request into `ref`, and report the result on it. The tenant needs a git webhook
-                      and a token.
+                    description: Plan each pull request into `ref`, and report the result on it. It needs a credential that
+                      reports.
                     type: boolean
                   triggerPaths:
                     description: Globs from the repository's root, such as `config/**/*.yaml`. A change to a matching file

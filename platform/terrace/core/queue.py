@@ -44,6 +44,7 @@ class Task(StrEnum):
     RESYNC_TRIGGERS = "triggers.resync"
     POLL_REPOSITORIES = "triggers.poll"
     FOLLOW_PUSH = "triggers.follow_push"
+    POLL_PULL_REQUESTS = "triggers.poll_pull_requests"
     PLAN_PULL_REQUEST = "triggers.plan_pull_request"
     REPORT_PULL_REQUESTS = "triggers.report"
     REMOVE_PATH_CHECK = "triggers.remove_path_check"

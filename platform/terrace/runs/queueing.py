@@ -104,7 +104,7 @@ def submit(run: Run, *, acting_user: User) -> Run:
 def submit_path_check(draft: Run, **against: str) -> Run:
     """Asks a runner whether commits concern the workspace, since the server never fetches code.
 
-    It compares with a `commit`, or with where the source left a `branch`.
+    It compares with a `commit`, or a pull request with its merge into an earlier `base`.
     """
     # An output that is still missing must not make it fail.
     variables = [entry for entry in draft.inputs["variables"] if "dependency" not in entry]

@@ -158,10 +158,15 @@ class Credential(ListedWithSecrets):
 
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="credentials")
     name = models.CharField(max_length=253)
-    # The spec without its secret, and the name of the field that held that.
+    # The spec without its secrets, and the name of the field that held `secret`. A lone `reportToken` leaves it empty.
     document = models.JSONField()
     kind = models.CharField(max_length=32)
     secret = SealedJSONField()
+    report_token = SealedJSONField(null=True)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["tenant", "name"], name="one_credential_per_name")]
+
+    @property
+    def reports(self) -> bool:
+        return self.kind == "githubApp" or bool(self.report_token)

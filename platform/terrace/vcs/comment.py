@@ -25,12 +25,17 @@ def link_of(plan: PullPlan) -> str:
 
 
 def result_of(plan: PullPlan) -> str:
-    if plan.verdict != Verdict.PLANNED or not (plan.run and plan.run.summary):
-        return Verdict(plan.verdict).label
+    if plan.shown != Verdict.PLANNED or not (plan.run and plan.run.summary):
+        return plan.shown.label
     if any(plan.run.summary.values()):
         return counts_in_words(plan.run.summary)
     stored = read_plan(plan.run)
     return "No resource is added, changed or destroyed" if stored.size or stored.outputs else "No changes"
+
+
+def status_of(plan: PullPlan) -> str:
+    """A status is plain text, so it can hold names that a row of the comment could not."""
+    return f"{result_of(plan)} in {', '.join(plan.conflicts)}" if plan.shown == Verdict.CONFLICT else result_of(plan)
 
 
 def is_worth_a_row(plan: PullPlan) -> bool:
@@ -61,12 +66,18 @@ def comment_on(pull: PullRequest, plans: list[PullPlan]) -> str:
 
 
 def _details(plan: PullPlan) -> str:
-    if plan.verdict != Verdict.PLANNED or not plan.run or not (stored := read_plan(plan.run)).size:
+    if plan.shown == Verdict.CONFLICT:
+        return _folded(plan, [f"conflict {_one_line(name)}" for name in plan.conflicts[:MOST_ADDRESSES]])
+    if plan.shown != Verdict.PLANNED or not plan.run or not (stored := read_plan(plan.run)).size:
         return ""
     # Each line starts with the action, so that no address can end the code block or be taken for a command.
     changes = islice(stored.changes(order=get_args(Action).index), MOST_ADDRESSES)
     lines = [f"{change.action:8}{_one_line(change.address)}" for change in changes]
     lines += [f"and {stored.size - len(lines):,} more"] if stored.size > len(lines) else []
+    return _folded(plan, lines)
+
+
+def _folded(plan: PullPlan, lines: list[str]) -> str:
     block = "\n".join(["```text", *lines, "```"])
     return f"\n<details><summary><code>{plan.workspace.name}</code></summary>\n\n{block}\n\n</details>\n"
 

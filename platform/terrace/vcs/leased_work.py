@@ -7,18 +7,19 @@ from datetime import timedelta
 from typing import TypeVar
 
 from django.conf import settings
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from terrace.core.queue import Task, enqueue_on_commit
-from terrace.vcs.models import PullRequest, TrackedRef
+from terrace.vcs.models import PullRequest, TrackedRef, WatchedRepository
 
-Row = TypeVar("Row", TrackedRef, PullRequest)
+Row = TypeVar("Row", TrackedRef, WatchedRepository, PullRequest)
 THREADS = max(settings.CELERY_WORKER_CONCURRENCY // 4, 1)
 # Longer than any call takes. After it, that of a worker that died is due again.
 LEASE = timedelta(minutes=4)
 SHIFT_SECONDS = 10
-_places = {task: threading.Semaphore(THREADS) for task in (Task.POLL_REPOSITORIES, Task.REPORT_PULL_REQUESTS)}
+LEASED = (Task.POLL_REPOSITORIES, Task.POLL_PULL_REQUESTS, Task.REPORT_PULL_REQUESTS)
+_places = {task: threading.Semaphore(THREADS) for task in LEASED}
 
 
 def process_due_rows(task: Task, due: Callable[[], QuerySet[Row]], do: Callable[[Row], None]) -> None:
@@ -34,6 +35,12 @@ def process_due_rows(task: Task, due: Callable[[], QuerySet[Row]], do: Callable[
         _places[task].release()
     if due().exists():
         enqueue_on_commit(task, expires=settings.SWEEP_SECONDS)
+
+
+def is_rate_limited() -> Q:
+    """For rows with a `tenant` and a `site`. A limit that a poll or a report has met holds for both."""
+    same = {"tenant": OuterRef("tenant"), "site": OuterRef("site"), "limited_until__gt": timezone.now()}
+    return Q(Exists(PullRequest.objects.filter(**same))) | Q(Exists(WatchedRepository.objects.filter(**same)))
 
 
 def pause_after(failures: int, *, first: int, longest: int) -> timedelta:

@@ -15,9 +15,9 @@ from django.conf import settings
 from terrace.core.errors import Refusal
 from terrace.core.http import outbound
 from terrace.core.schema import storable
-from terrace.tenants.credentials import for_runner, token_for
+from terrace.tenants.host_access import for_runner, token_for
 from terrace.tenants.models import Tenant
-from terrace.vcs.remotes import PORTS, Address
+from terrace.workspaces.remotes import PORTS, Address
 from terrace_hcl.git_sources import names_of
 
 LONGEST_SECONDS = 20
@@ -95,7 +95,7 @@ def _over_http(tenant: Tenant, address: Address, port: int, folder: Path) -> tup
         config["http.proxy"] = proxy
     elif (pinned := outbound.resolve(address.host, port)) != address.host and ":" not in address.host:
         config["http.curloptResolve"] = f"{address.host}:{port}:{_bracketed(pinned)}"
-    if address.scheme == "https" and (login := token_for(tenant, host)):
+    if address.scheme == "https" and (login := token_for(tenant, host, address.project)):
         config[f"credential.https://{host}.helper"] = HELPER
         environment = {"LOGIN_NAME": " ".join(login[0].splitlines()), "LOGIN_TOKEN": login[1]}
     if settings.PRIVATE_CA:

@@ -45,6 +45,8 @@ class Subscription(models.Model):
     pending_commit = models.CharField(max_length=64, blank=True)
     pending_since = models.DateTimeField(default=timezone.now)
     path_check = models.ForeignKey(Run, models.SET_NULL, null=True, related_name="+")
+    # When it last moved on to a commit that no path check had cleared.
+    changed_at = models.DateTimeField(null=True)
 
     class Meta:
         indexes = [models.Index(fields=["pending_since"], condition=~Q(pending_commit=""), name="pending_commits")]
@@ -71,6 +73,39 @@ class Receipt(models.Model):
         indexes = [models.Index(fields=["webhook", "at"], name="receipts_in_order")]
 
 
+class WatchedRepository(models.Model):
+    """One whose pull requests a tenant's workspaces want. Made and removed only under the tenant's lock."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="watched_repositories", db_index=False)
+    # As in `TrackedRef.repository`.
+    address = models.TextField()
+
+    # Where its API was found, and what that calls it.
+    service = models.CharField(max_length=16, blank=True)
+    site = models.CharField(max_length=500, blank=True)
+    project = models.CharField(max_length=500, blank=True)
+    page = models.TextField(blank=True)
+    spellings = models.JSONField(default=list)
+
+    # Null while polling is off and no delivery has come.
+    due_at = models.DateTimeField(default=timezone.now, null=True, db_index=True)
+    hinted_at = models.DateTimeField(default=timezone.now)
+    is_being_polled = models.BooleanField(default=False)
+    polled_at = models.DateTimeField(null=True)
+    failures = models.IntegerField(default=0)
+    problem = models.TextField(blank=True)
+    limited_until = models.DateTimeField(null=True)
+    # For conditional requests.
+    answers = models.JSONField(default=dict)
+    # Whether the host would take a push with the token that runs receive, and when it was last asked.
+    token_can_push = models.BooleanField(default=False)
+    token_tried_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["tenant", "address"], name="one_watch_per_repository")]
+
+
 class PullRequest(models.Model):
     """Its id marks Terrace's comment. Nobody takes a workspace's lock while holding this row's."""
 
@@ -81,6 +116,8 @@ class PullRequest(models.Model):
     site = models.CharField(max_length=500)
     project = models.CharField(max_length=500)
     number = models.BigIntegerField()
+    # Set for an entry of a merge queue, which has a row of its own and gets no comment.
+    queue_branch = models.CharField(max_length=500, blank=True, default="")
 
     repositories = models.JSONField(default=list)
     page = models.TextField()
@@ -88,9 +125,11 @@ class PullRequest(models.Model):
     head = models.CharField(max_length=64)
     branch = models.TextField()
     target = models.TextField()
+    # The newest commit of `target`. Empty until the service itself has confirmed the pull request.
+    base = models.CharField(max_length=64, blank=True, default="")
     targets_default = models.BooleanField(default=False)
     is_open = models.BooleanField(default=False)
-    # By the service's clock, which orders its deliveries.
+    # When the poll began that last found it open, or found it closed.
     updated_at = models.DateTimeField()
     # Rises when every plan must be made again.
     round = models.IntegerField(default=0)
@@ -109,7 +148,9 @@ class PullRequest(models.Model):
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(fields=["tenant", "site", "project", "number"], name="one_row_per_pull_request")
+            models.UniqueConstraint(
+                fields=["tenant", "site", "project", "number", "queue_branch"], name="one_row_per_pull_request"
+            )
         ]
         indexes = [
             models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="pull_requests_to_report"),
@@ -122,13 +163,22 @@ class Verdict(models.TextChoices):
     UNAFFECTED = "unaffected", "Not affected"
     PLANNED = "planned", "Planned"
     FAILED = "failed", "The plan failed"
+    CONFLICT = "conflict", "Conflicts with the base branch"
     CANCELED = "canceled", "The plan was canceled"
     SUSPENDED = "suspended", "Not planned: the workspace is suspended"
     UNFIT = "unfit", "Not planned: a setup script fetches the code"
+    # These two are only shown, in place of the verdict of a plan that `is_outdated`.
+    OUTDATED = "outdated", "The base branch has moved. Waiting for a new check"
+    EXHAUSTED = "exhausted", "The base branch has moved too often. Push a commit to plan again"
+
+
+WAITING = (Verdict.PENDING, Verdict.OUTDATED)
+# Each costs up to three statuses. GitHub takes 1,000 for a commit and a name, and the last must not stay green.
+MOST_RECHECKS = 300
 
 
 class PullPlan(models.Model):
-    """What one round of a pull request means for one workspace. Only `reported` changes without that one's lock."""
+    """What one round of a pull request means for one workspace. Only what was reported changes without its lock."""
 
     pull = models.ForeignKey(PullRequest, models.CASCADE, related_name="plans", db_index=False)
     workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="pull_plans")
@@ -137,9 +187,29 @@ class PullPlan(models.Model):
     # First a path check, then the plan.
     run = models.ForeignKey(Run, models.SET_NULL, null=True, related_name="+")
     verdict = models.CharField(max_length=16, choices=Verdict, default=Verdict.PENDING)
-    # The last verdict that the service took as the commit's status.
+
+    # The commit of the base that the verdict holds for, and when that was still the newest.
+    base = models.CharField(max_length=64, blank=True, default="")
+    base_at = models.DateTimeField(default=timezone.now)
+    # The base has moved since, and that may matter.
+    is_outdated = models.BooleanField(default=False)
+    # A path check of whether it does, how many there have been, and when the next may start.
+    recheck = models.ForeignKey(Run, models.SET_NULL, null=True, related_name="+")
+    rechecks = models.IntegerField(default=0)
+    not_before = models.DateTimeField(default=timezone.now)
+    conflicts = models.JSONField(default=list)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    # The last verdict that the service took as the commit's status, and a fingerprint of that status.
     reported = models.CharField(max_length=16, blank=True)
+    reported_sha256 = models.CharField(max_length=64, blank=True, default="")
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["pull", "workspace", "round"], name="one_plan_per_round")]
         indexes = [models.Index(fields=["pull"], condition=Q(verdict="pending"), name="pending_pull_plans")]
+
+    @property
+    def shown(self) -> Verdict:
+        if not self.is_outdated:
+            return Verdict(self.verdict)
+        return Verdict.OUTDATED if self.recheck_id or self.rechecks < MOST_RECHECKS else Verdict.EXHAUSTED

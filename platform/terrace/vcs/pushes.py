@@ -17,8 +17,8 @@ from terrace.core.queue import Task, enqueue_on_commit
 from terrace.runs.models import NOT_STARTED, Run, Status, Trigger
 from terrace.runs.public import NewRun, draft_run, note_new_inputs, queue_automatically, submit_path_check
 from terrace.vcs.models import Subscription, TrackedRef
-from terrace.vcs.remotes import Remote
 from terrace.workspaces.models import Workspace
+from terrace.workspaces.remotes import Remote
 
 
 def spread_commit(tracked_ref: TrackedRef, commit: str, *, before: str, at: datetime) -> None:
@@ -57,6 +57,8 @@ def note_fetch(run: Run) -> None:
         return
     if run.commit:
         subscription.path_check = None
+        if subscription.seen != run.commit:
+            subscription.changed_at = timezone.now()
         _advance(subscription, run.commit, run.started_at or run.created_at)
     elif subscription.seen is None:
         subscription.seen = ""
@@ -111,6 +113,8 @@ def _draft(workspace: Workspace) -> Run:
 
 def _plan(workspace: Workspace, subscription: Subscription, commit: str) -> None:
     note_new_inputs(workspace)
+    subscription.changed_at = timezone.now()
+    subscription.save(update_fields=["changed_at"])
     # A run that has fetched this commit is not stale.
     workspace.runs.pending().filter(commit=commit, inputs_revision=workspace.inputs_revision - 1).update(
         inputs_revision=workspace.inputs_revision

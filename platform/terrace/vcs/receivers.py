@@ -1,5 +1,6 @@
 """How triggers answer changes in the layers below, inside those changes' transactions."""
 
+from django.db.models import Q
 from django.dispatch import receiver
 from django.utils import timezone
 
@@ -8,10 +9,10 @@ from terrace.runs.models import Run, Trigger
 from terrace.runs.signals import run_ended, source_fetched
 from terrace.tenants.credentials import credential_saved
 from terrace.tenants.models import Tenant
-from terrace.vcs import pushes
-from terrace.vcs.models import PullPlan, PullRequest, Subscription, TrackedRef
-from terrace.vcs.remotes import Address, Remote
+from terrace.vcs import pull_polling, pushes
+from terrace.vcs.models import PullPlan, PullRequest, Subscription, TrackedRef, WatchedRepository
 from terrace.workspaces.models import Workspace, spec_saved, workspace_deleting
+from terrace.workspaces.remotes import Address, Remote
 
 
 @receiver(spec_saved)
@@ -34,7 +35,7 @@ def note_commit(run: Run, **_: object) -> None:
 @receiver(run_ended)
 def continue_after_run(run: Run, **_: object) -> None:
     if run.trigger == Trigger.PULL_REQUEST:
-        for pull_id in PullPlan.objects.filter(run=run).values_list("pull", flat=True):
+        for pull_id in PullPlan.objects.filter(Q(run=run) | Q(recheck=run)).values_list("pull", flat=True):
             enqueue_on_commit(Task.PLAN_PULL_REQUEST, pull_id)
     else:
         _follow_pending_commit(run.workspace)
@@ -44,6 +45,9 @@ def continue_after_run(run: Run, **_: object) -> None:
 def try_again(tenant: Tenant, **_: object) -> None:
     for rows in (TrackedRef.objects, PullRequest.objects):
         rows.filter(tenant=tenant, failures__gt=0).update(due_at=timezone.now(), failures=0)
+    # The credential may be for another service now, or have another token.
+    tenant.watched_repositories.update(service="", answers={}, token_tried_at=None, limited_until=None)
+    pull_polling.poll_soon(tenant.watched_repositories.all())
 
 
 def _subscribe(workspace: Workspace) -> None:
@@ -66,6 +70,11 @@ def _subscribe(workspace: Workspace) -> None:
         )
     if is_new or subscription.tracked_ref != tracked_ref:
         TrackedRef.objects.filter(tenant=workspace.tenant, subscriptions=None).delete()
+        followed = workspace.tenant.tracked_refs.values("repository")
+        workspace.tenant.watched_repositories.exclude(address__in=followed).delete()
+    if tracked_ref and workspace.document.get("git", {}).get("pullRequests"):
+        watched, _ = WatchedRepository.objects.get_or_create(tenant=workspace.tenant, address=tracked_ref.repository)
+        pull_polling.poll_soon(WatchedRepository.objects.filter(pk=watched.pk))
 
 
 def _follow_pending_commit(workspace: Workspace) -> None:

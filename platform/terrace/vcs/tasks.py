@@ -6,11 +6,11 @@ from django.db.models import Exists, OuterRef, QuerySet, Value
 
 from terrace.core.queue import Task, enqueue_on_commit, worker_task
 from terrace.runs.models import Kind, Run, Runner
-from terrace.vcs import leased_work, polling, pull_requests, pushes, reporting
+from terrace.vcs import leased_work, polling, pull_plans, pull_polling, pushes, reporting
 from terrace.vcs.models import PullPlan, PullRequest, Subscription
 
 follow_push = worker_task(Task.FOLLOW_PUSH)(pushes.follow_push)
-plan_pull_request = worker_task(Task.PLAN_PULL_REQUEST)(pull_requests.plan_pull_request)
+plan_pull_request = worker_task(Task.PLAN_PULL_REQUEST)(pull_plans.plan_pull_request)
 
 
 @worker_task(Task.RESYNC_TRIGGERS)
@@ -19,18 +19,19 @@ def resync_triggers() -> None:
     due: list[tuple[Task, QuerySet[Any], str]] = [
         (Task.FOLLOW_PUSH, pushes.ready_subscriptions(), "pk"),
         (Task.PLAN_PULL_REQUEST, PullRequest.objects.filter(unplanned__isnull=False), "pk"),
-        (Task.PLAN_PULL_REQUEST, pull_requests.moved_plans(), "pull"),
+        (Task.PLAN_PULL_REQUEST, pull_plans.moved_plans(), "pull"),
+        (Task.PLAN_PULL_REQUEST, pull_plans.plans_to_revisit(), "pull"),
+        (Task.POLL_PULL_REQUESTS, pull_polling.due_repositories(), "pk"),
         (Task.REMOVE_PATH_CHECK, _used_path_checks(), "pk"),
         (Task.REPORT_PULL_REQUESTS, reporting.due_reports(), "pk"),
         (Task.POLL_REPOSITORIES, polling.due_refs(), "pk"),
     ]
     first, *others = (rows.annotate(task=Value(task.value)).values_list(key, "task") for task, rows, key in due)
     found = [(Task(task), pk) for pk, task in first.union(*others)]
-    shared = (Task.POLL_REPOSITORIES, Task.REPORT_PULL_REQUESTS)
     for task, pk in found:
-        if task not in shared:
+        if task not in leased_work.LEASED:
             enqueue_on_commit(task, pk, expires=settings.SWEEP_SECONDS)
-    for task in shared:
+    for task in leased_work.LEASED:
         for _ in range(min(sum(kind == task for kind, _ in found), leased_work.THREADS)):
             enqueue_on_commit(task, expires=settings.SWEEP_SECONDS)
 
@@ -38,6 +39,11 @@ def resync_triggers() -> None:
 @worker_task(Task.POLL_REPOSITORIES)
 def poll_repositories() -> None:
     leased_work.process_due_rows(Task.POLL_REPOSITORIES, polling.due_refs, polling.poll)
+
+
+@worker_task(Task.POLL_PULL_REQUESTS)
+def poll_pull_requests() -> None:
+    leased_work.process_due_rows(Task.POLL_PULL_REQUESTS, pull_polling.due_repositories, pull_polling.poll)
 
 
 @worker_task(Task.REPORT_PULL_REQUESTS)
@@ -57,6 +63,7 @@ def _used_path_checks() -> QuerySet[Run]:
         ~Exists(Runner.objects.filter(run=OuterRef("pk"), gone=False)),
         ~Exists(Subscription.objects.filter(path_check=OuterRef("pk"))),
         ~Exists(PullPlan.objects.filter(run=OuterRef("pk"))),
+        ~Exists(PullPlan.objects.filter(recheck=OuterRef("pk"))),
         kind=Kind.PATH_CHECK,
         finished_at__isnull=False,
     )

@@ -65,7 +65,7 @@ class GitSource(Schema):
     path: RelativePath = ""
     """The folder of the root module. Default: the repository's root."""
     pull_requests: bool = False
-    """Plan each pull request into `ref`, and report the result on it. The tenant needs a git webhook and a token."""
+    """Plan each pull request into `ref`, and report the result on it. It needs a credential that reports."""
     trigger_paths: list[Annotated[FilePath, AfterValidator(_plain_glob)]] = Field([], max_length=100)
     """Globs from the repository's root, such as `config/**/*.yaml`. A change to a matching file starts a run, in
     addition to the files that Terrace detects itself."""

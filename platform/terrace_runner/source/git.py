@@ -11,7 +11,7 @@ from terrace_runner.commands import Commands, Result
 from terrace_runner.disk.folders import Folders
 from terrace_runner.errors import Failed
 
-# How many commits back an earlier commit, or the place where two branches parted, is looked for.
+# How many commits back an earlier commit is looked for.
 LONGEST_BRANCH = 500
 NO_LFS = "The repository keeps files in Git LFS. Install git-lfs where the runner runs."
 ADVICE = {
@@ -41,12 +41,17 @@ class Git:
             return result, os.fsdecode(printed.read()).removesuffix("\n")
 
 
-def clone(url: str, ref: str, folders: Folders, commands: Commands, environment: dict[str, str]) -> str:
-    """Returns the commit."""
+def start(url: str, folders: Folders, commands: Commands, environment: dict[str, str]) -> Git:
+    """An empty repository for the source."""
     git = Git(folders.source, folders, commands, environment)
     git("init", "--quiet", "--template=")
     # A submodule's relative address starts from here.
     git("remote", "add", "--", "origin", url)
+    return git
+
+
+def clone(git: Git, url: str, ref: str) -> str:
+    """Returns the commit."""
     revision, name = "FETCH_HEAD", _full_name(git, url, ref)
     # A tag is kept under its name, for `git describe`.
     wanted = f"+{name}:{name}" if name.startswith("refs/tags/") else name or ref or "HEAD"
@@ -55,25 +60,29 @@ def clone(url: str, ref: str, folders: Folders, commands: Commands, environment:
         fetched, _ = git("fetch", "--quiet", "--no-tags", "--", url, wanted)
     if fetched.code and not name and SHORT_ID.fullmatch(ref):
         # A server gives out neither a short id nor, always, a commit that no branch points at.
-        commands.log.write("Looking for that commit in the whole history.\n")
+        git.commands.log.write("Looking for that commit in the whole history.\n")
         fetched, _ = git("fetch", "--quiet", "--tags", "--", url, "+refs/heads/*:refs/remotes/origin/*")
         revision = ref
     if fetched.code and "couldn't find remote ref" not in fetched.output:
-        raise _unreachable(url, fetched)
+        raise unreachable(url, fetched)
     _, commit = git("rev-parse", "--quiet", "--verify", f"{revision}^{{commit}}")
     if fetched.code or not commit:
         wanted = f"branch, tag or commit {ref}" if ref else "default branch"
         raise Failed(f"The repository {url} has no {wanted}.")
+    check_out(git, commit)
+    return commit
+
+
+def check_out(git: Git, commit: str) -> None:
     # HEAD moves first, as in `git clone`: git-lfs looks there for an .lfsconfig that is not yet checked out.
     git("update-ref", "--no-deref", "HEAD", commit)
     checked_out, _ = git("reset", "--quiet", "--hard")
     if checked_out.code:
-        raise Failed(f"The commit {commit} could not be checked out: {_complaint(checked_out)}")
-    if (folders.source / ".gitmodules").exists():
+        raise Failed(f"The commit {commit} could not be checked out: {complaint(checked_out)}")
+    if (git.checkout / ".gitmodules").exists():
         update = ["submodule", "--quiet", "update", "--init", "--recursive"]
         if (updated := git(*update)[0]).code:
-            raise Failed(f"A submodule could not be fetched: {_complaint(updated)}")
-    return commit
+            raise Failed(f"A submodule could not be fetched: {complaint(updated)}")
 
 
 def unambiguous_source(source: str, git: Git) -> str:
@@ -91,12 +100,12 @@ def _full_name(git: Git, url: str, ref: str) -> str:
         return ref
     asked, listed = git("ls-remote", "--heads", "--tags", "--", url, *names_of(ref))
     if asked.code:
-        raise _unreachable(url, asked)
+        raise unreachable(url, asked)
     return chosen_name(ref, {line.partition("\t")[2] for line in listed.split("\n")})
 
 
-def _unreachable(url: str, result: Result) -> Failed:
-    return Failed(f"The repository {url} could not be fetched: {_complaint(result)}")
+def unreachable(url: str, result: Result) -> Failed:
+    return Failed(f"The repository {url} could not be fetched: {complaint(result)}")
 
 
 def commit_in(checkout: Path) -> str:
@@ -107,21 +116,13 @@ def commit_in(checkout: Path) -> str:
     return subprocess.run(head, capture_output=True, text=True).stdout.strip()
 
 
-def changed_paths(git: Git, against: dict[str, str]) -> list[str] | None:
+def changed_paths(git: Git, earlier: str) -> list[str] | None:
     """None if git cannot tell, as when a forced push has removed the earlier commit."""
-    if branch := against.get("branch"):
-        both = [commit_in(git.checkout), f"+refs/heads/{branch}:refs/terrace/target"]
-        git("fetch", "--quiet", "--no-recurse-submodules", f"--depth={LONGEST_BRANCH}", "origin", *both)
-        base = git("merge-base", "HEAD", "refs/terrace/target")[1]
-    else:
-        base = against["commit"]
-        # Without protocol 2, as is usual over plain SSH, a server gives out only the tips of its refs.
-        for depth, wanted in ((1, base), (LONGEST_BRANCH, commit_in(git.checkout))):
-            if git("cat-file", "-e", base)[0].code:
-                git("fetch", "--quiet", "--no-recurse-submodules", f"--depth={depth}", "origin", wanted)
-    if not base:
-        return None
-    compared, names = git("diff-tree", "-r", "-z", "--name-only", "--ignore-submodules=none", base, "HEAD")
+    # Without protocol 2, as is usual over plain SSH, a server gives out only the tips of its refs.
+    for depth, wanted in ((1, earlier), (LONGEST_BRANCH, commit_in(git.checkout))):
+        if git("cat-file", "-e", earlier)[0].code:
+            git("fetch", "--quiet", "--no-recurse-submodules", f"--depth={depth}", "origin", wanted)
+    compared, names = git("diff-tree", "-r", "-z", "--name-only", "--ignore-submodules=none", earlier, "HEAD")
     return None if compared.code else names.split("\x00")[:-1]
 
 
@@ -131,7 +132,7 @@ def advice(output: str) -> str:
     return next((remedy for sign, remedy in ADVICE.items() if sign in text), "")
 
 
-def _complaint(result: Result) -> str:
+def complaint(result: Result) -> str:
     remarks = ("Warning:", "Downloading ")
     lines = (line.strip("@ \r") for line in result.output.splitlines() if not line.startswith(remarks))
     first = next(filter(None, lines), f"git exited with {result.code}").removeprefix("fatal: ")

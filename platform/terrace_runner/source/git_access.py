@@ -5,10 +5,10 @@ import shlex
 from pathlib import Path
 from urllib.parse import quote
 
-from terrace_masking.redactor import Redactor
 from terrace_protocol.work import Work
 from terrace_runner.disk.folders import Folders
 from terrace_runner.errors import Failed
+from terrace_runner.reporting.log import Log
 from terrace_runner.variables import references
 
 SSH_RULES = """Host *
@@ -39,9 +39,9 @@ required = false
 """
 
 
-def grant_git_access(work: Work, folders: Folders, redactor: Redactor) -> dict[str, str]:
+def grant_git_access(work: Work, folders: Folders, log: Log) -> dict[str, str]:
     """Returns the environment that git needs. The files are in `folders.access`, which goes after init."""
-    folder = folders.access
+    folder, redactor = folders.access, log.redactor
     folder.mkdir(mode=0o700)
     logins, ssh_config, known_hosts = [], list[str](), [work.known_hosts]
 
@@ -59,6 +59,8 @@ def grant_git_access(work: Work, folders: Folders, redactor: Redactor) -> dict[s
             logins.append(f"https://{quote(credential['username'], safe='')}:{quote(token, safe='')}@{host}\n")
         elif credential["sshKey"]:
             ssh_config.append(f"Host {host.partition(':')[0]}\n{identity(credential['sshKey'])}")
+        elif problem := credential.get("problem"):
+            log.write(f"This run has no token for {host}. {problem}\n")
         known_hosts.append(credential["knownHosts"])
     if work.ssh_key:
         files = {

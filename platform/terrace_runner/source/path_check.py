@@ -8,13 +8,17 @@ from terrace_protocol.calls import SourceCall
 from terrace_protocol.work import Work
 from terrace_runner.commands import Commands
 from terrace_runner.disk.folders import Folders
+from terrace_runner.errors import Failed
 from terrace_runner.preparation import Preparation
 from terrace_runner.source import git
 from terrace_runner.source.files import place_files
 from terrace_runner.source.git_access import grant_git_access
+from terrace_runner.source.git_merge import merge
 from terrace_runner.source.used_paths import UsedPaths
 from terrace_runner.source.wrapper import checkout_of
 from terrace_runner.variables.environment import Environment
+
+MOST_CONFLICTS, LONGEST_NAME = 100, 300
 
 
 def path_check(work: Work, folders: Folders, commands: Commands, prepare: Callable[[], Preparation]) -> SourceCall:
@@ -22,18 +26,37 @@ def path_check(work: Work, folders: Folders, commands: Commands, prepare: Callab
     if repository := work.source.get("git"):
         # No `Preparation`: this needs no engine, and a folder that neither commit has is no error here.
         access = Environment(work, folders, redactor)
-        access.add(grant_git_access(work, folders, redactor))
-        environment = access.of("setup")
+        access.add(grant_git_access(work, folders, commands.log))
         folders.source.mkdir()
-        commit = git.clone(repository["url"], repository["ref"], folders, commands, environment)
+        clone = git.start(repository["url"], folders, commands, access.of("setup"))
+        if "base" in repository:
+            return _check_merge(work, clone)
+        commit = git.clone(clone, repository["url"], repository["ref"])
         place_files(work, checkout, redactor)
         module = checkout / repository["path"]
     else:
         preparation = prepare()
         commit, module = preparation.fetch_source(), folders.module.resolve()
-        environment = preparation.environment.of("setup")
-    changed = git.changed_paths(git.Git(checkout, folders, commands, environment), work.compare) if commit else None
+        clone = git.Git(checkout, folders, commands, preparation.environment.of("setup"))
+    changed = git.changed_paths(clone, work.compare["commit"]) if commit else None
     return {"commit": commit, "touched": changed is None or _touches(changed, work, checkout, module)}
+
+
+def _check_merge(work: Work, clone: git.Git) -> SourceCall:
+    """Compares a pull request's merge with its base, or with its merge into an earlier base."""
+    url, head, base, path = (work.source["git"][key] for key in ("url", "ref", "base", "path"))
+    merged = merge(clone, url, head, base)
+    conflicts = [name[:LONGEST_NAME] for name in merged.conflicts[:MOST_CONFLICTS]]
+    try:
+        git.check_out(clone, merged.commit)
+        place_files(work, clone.checkout, clone.commands.log.redactor)
+        earlier = work.compare.get("commit") or merge(clone, url, head, work.compare["base"]).commit
+    except Failed:
+        # A conflict may be the cause, as in .gitmodules. Otherwise the plan says what is wrong.
+        return {"commit": head, "touched": True, "conflicts": conflicts}
+    changed = git.changed_paths(clone, earlier)
+    touched = changed is None or _touches([*changed, *merged.conflicts], work, clone.checkout, clone.checkout / path)
+    return {"commit": head, "touched": touched, "conflicts": conflicts}
 
 
 def _touches(changed: list[str], work: Work, checkout: Path, module: Path) -> bool:

@@ -13,6 +13,7 @@ from terrace_runner.disk.folders import Folders
 from terrace_runner.errors import Failed
 from terrace_runner.source import bundle, git
 from terrace_runner.source.files import inside, place_files, write_new
+from terrace_runner.source.git_merge import check_out_merge
 
 # After the override file of `spec.backend`.
 ADOPTED_OVERRIDE = "zzz_terrace_state_override.tf"
@@ -24,9 +25,13 @@ def fetch_root_module(
     """For `git`, `inline` and `upload`. Returns the commit, if the source has one."""
     commit, path = "", ""
     if repository := work.source.get("git"):
-        commit = git.clone(repository["url"], repository["ref"], folders, commands, environment)
-        path = repository["path"]
-        commands.log.write(f"Fetched {repository['url']} at {commit}.\n")
+        url, path = repository["url"], repository["path"]
+        clone = git.start(url, folders, commands, environment)
+        if base := repository.get("base"):
+            check_out_merge(clone, url, commit := repository["ref"], base)
+        else:
+            commit = git.clone(clone, url, repository["ref"])
+        commands.log.write(f"Fetched {url} at {commit}{f', merged with {base}' if base else ''}.\n")
     elif "upload" in work.source:
         bundle.fetch(server, "code", folders, work.max_bundle_bytes, bundle.UPLOAD)
         upload = work.source["upload"]

@@ -1,8 +1,11 @@
 """Reads the Secrets that a tenant's manifest refers to."""
 
 from base64 import b64decode
+from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, reduce
+from operator import getitem
 
 from terrace.cluster import manifests
 from terrace.cluster.client import SECRETS, ClusterError, Object
@@ -21,6 +24,15 @@ class Resolved:
     version: str
 
 
+def references_in(entry: Object, above: str = "") -> Iterator[tuple[str, Object]]:
+    """Each `secretKeyRef`, with the path of the field that it stands in for."""
+    for field, value in entry.items():
+        if isinstance(value, dict) and "secretKeyRef" in value:
+            yield above + field, value["secretKeyRef"]
+        elif isinstance(value, dict):
+            yield from references_in(value, f"{above}{field}.")
+
+
 class SecretReader:
     """Reads each Secret once, and only in the home namespace, which belongs to this tenant alone."""
 
@@ -29,10 +41,10 @@ class SecretReader:
 
     def resolve(self, entry: Object) -> Resolved:
         """Raises a Refusal that quotes no value."""
-        spec, versions = {field: value for field, value in entry.items() if field != "name"}, {}
-        for field, value in entry.items():
-            if isinstance(value, dict):
-                spec[field], versions[field] = self._value(**value["secretKeyRef"])
+        spec, versions = deepcopy({field: value for field, value in entry.items() if field != "name"}), {}
+        for path, reference in references_in(entry):
+            *above, field = path.split(".")
+            reduce(getitem, above, spec)[field], versions[path] = self._value(**reference)
         return Resolved(spec, fingerprint(self.tenant.manifest_uid, entry, versions))
 
     def _value(self, name: str, key: str) -> tuple[str, str]:

@@ -8,12 +8,12 @@ from terrace.accounts.models import stand_in
 from terrace.audit.changes import changes_between
 from terrace.audit.models import KUBERNETES
 from terrace.cluster.client import Object
-from terrace.cluster.resources.secret_values import Resolved, SecretReader
+from terrace.cluster.resources.secret_values import Resolved, SecretReader, references_in
 from terrace.core.errors import Conflict, Refusal
 from terrace.editing.listed_members import MemberEntry, sync_members
 from terrace.notifications.actions import create_channel, delete_channel, update_channel
 from terrace.notifications.specs import SECRETS, ChannelSpec
-from terrace.tenants.credentials import CredentialSpec, delete_credential, save_credential
+from terrace.tenants.credentials import CredentialSpec, delete_credential, kind_of, save_credential, with_secrets
 from terrace.tenants.models import Tenant
 
 # Nobody can read a stored secret back, so one that a person entered is never overwritten.
@@ -33,7 +33,8 @@ def store_entries(tenant: Tenant, entries: Object) -> None:
     listed = {entry["name"]: entry for entry in entries.get("credentials", [])}
     for credential in tenant.credentials.filter(from_manifest=True).defer("secret"):
         entry = listed.get(credential.name, {})
-        if credential.kind not in entry or entry["host"] != credential.document["host"]:
+        has_lost_one = credential.kind != kind_of(entry) or (credential.report_token and "reportToken" not in entry)
+        if has_lost_one or entry["host"] != credential.document["host"]:
             delete_credential(credential, acting_user=author)
     kinds = {entry["name"]: entry["kind"] for entry in entries.get("notificationChannels", [])}
     for channel in tenant.channels.filter(from_manifest=True).defer("secrets"):
@@ -78,10 +79,7 @@ def _keep_credential(tenant: Tenant, name: str, resolved: Resolved) -> None:
     if row.filter(from_manifest=True, manifest_version=resolved.version).exists():
         return
     spec, stored = CredentialSpec.parse(resolved.spec), row.first()
-    is_same = (
-        stored
-        and CredentialSpec.stored(stored.document | {stored.kind: stored.secret}).model_dump() == spec.model_dump()
-    )
+    is_same = stored and with_secrets(stored).model_dump() == spec.model_dump()
     if stored and not (stored.from_manifest or is_same):
         raise Conflict(MADE_BY_HAND)
     if not (stored and stored.from_manifest and is_same):
@@ -111,8 +109,6 @@ def _audited(entries: Object) -> Object:
     audited: Object = {f"members[{key}]": role for key, role in members.items()}
     for field in ("credentials", "notificationChannels"):
         for entry in entries.get(field, []):
-            for name, value in entry.items():
-                if isinstance(value, dict):
-                    source = value["secretKeyRef"]
-                    audited[f"{field}[{entry['name']}].{name}.secretKeyRef"] = f"{source['name']}/{source['key']}"
+            for path, source in references_in(entry):
+                audited[f"{field}[{entry['name']}].{path}.secretKeyRef"] = f"{source['name']}/{source['key']}"
     return audited

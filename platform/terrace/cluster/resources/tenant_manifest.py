@@ -30,11 +30,16 @@ class NamedEntry(Schema):
     """Its name in the web UI and the API."""
 
 
-def _entry_for(spec: type[Schema], secrets: Collection[str]) -> type[NamedEntry]:
+class GitHubAppEntry(Schema):
+    app_id: int | credentials.AppId = Field(description=credentials.GitHubApp.model_fields["app_id"].description)
+    private_key: FromSecret = Field(description=credentials.GitHubApp.model_fields["private_key"].description)
+
+
+def _entry_for(spec: type[Schema], secrets: Collection[str], **nested: type[Schema]) -> type[NamedEntry]:
     """A name and the spec's fields, with a reference in place of each secret."""
     fields: dict[str, Any] = {
-        name: (FromSecret | None, Field(None, description=info.description))
-        if info.alias in secrets
+        name: (nested.get(name, FromSecret) | None, Field(None, description=info.description))
+        if info.alias in secrets or name in nested
         else (info.annotation, info)
         for name, info in spec.model_fields.items()
     }
@@ -45,7 +50,7 @@ if TYPE_CHECKING:
     CredentialEntry = NamedEntry
     ChannelEntry = NamedEntry
 else:
-    CredentialEntry = _entry_for(credentials.CredentialSpec, credentials.SECRETS)
+    CredentialEntry = _entry_for(credentials.CredentialSpec, credentials.SECRETS, github_app=GitHubAppEntry)
     ChannelEntry = _entry_for(channels.ChannelSpec, channels.SECRETS)
 
 
@@ -53,7 +58,7 @@ class TenantEntries(Schema):
     members: list[MemberEntry] = Field([], max_length=500)
     """Gives roles to people. Someone who has not signed in yet gets the role at their first sign-in."""
     credentials: list[CredentialEntry] = Field([], max_length=100)
-    """Credentials for git hosts and registries. Each needs exactly one of `token`, `sshKey` and `registryToken`."""
+    """Credentials for git hosts and registries. Each has a reference in place of each secret."""
     notification_channels: list[ChannelEntry] = Field([], max_length=MOST_CHANNELS)
     """Where Terrace sends notifications about the tenant's runs."""
 
@@ -88,9 +93,9 @@ def _repeats(entries: TenantEntries) -> dict[str, str]:
 
 def _misplaced_secrets(entries: TenantEntries) -> dict[str, str]:
     causes = {
-        f"spec.credentials[{index}]": f"needs exactly one of {', '.join(credentials.SECRETS)}"
+        f"spec.credentials[{index}]": f"needs {credentials.ONE_KIND}"
         for index, entry in enumerate(entries.credentials)
-        if len(entry.as_given().keys() & credentials.SECRETS) != 1
+        if not credentials.kind_of(entry.as_given())
     }
     for index, entry in enumerate(entries.notification_channels):
         causes |= channels.misplaced_fields(entry.as_given(), f"spec.notificationChannels[{index}]")

@@ -24,7 +24,9 @@ class NewCredential(Schema):
 
 class CredentialStatus(ListedStatus):
     kind: str
-    """Which secret it holds: `token`, `sshKey` or `registryToken`."""
+    """Which secret it holds: `token`, `sshKey`, `registryToken`, `githubApp`, or only a `reportToken`."""
+    reports: bool
+    """Whether it can report on pull requests, with a `reportToken` or as a `githubApp`."""
 
 
 class CredentialResource(Reply):
@@ -35,7 +37,7 @@ class CredentialResource(Reply):
 
 def present(credential: Credential) -> CredentialResource:
     spec = CredentialSpec.stored(credential.document)
-    status = CredentialStatus(kind=credential.kind, managed_by=credential.managed_by)
+    status = CredentialStatus(kind=credential.kind, reports=credential.reports, managed_by=credential.managed_by)
     return CredentialResource(name=credential.name, spec=spec, status=status)
 
 

@@ -50,7 +50,9 @@ def present(run: Run) -> RunInfo:
         "message": run.status_message if went_wrong else run.message or run.status_message,
         "note": run.message,
         "waiting_for": waiting_for(run),
-        "trigger": Trigger(kind=run.trigger, actor=run.actor, commit=run.commit, url=run.link),
+        "trigger": Trigger(
+            kind=run.trigger, actor=run.actor, commit=run.commit, base_commit=run.base_commit, url=run.link
+        ),
         "upload": upload_of(run),
         "plan_digest": run.plan_digest or None,
         "approvals": approvals,

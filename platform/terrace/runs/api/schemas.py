@@ -61,6 +61,8 @@ class Trigger(Reply):
     plan; or `remainder`, for what a partial run left out."""
     actor: str
     commit: str
+    base_commit: str = ""
+    """Of a pull request: the commit of its base. The plan is of that commit's merge with `commit`."""
     url: str = ""
     """The page of the pushed commit or the pull request, if it is known."""
 

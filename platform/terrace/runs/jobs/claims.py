@@ -27,8 +27,9 @@ from terrace.runs.models import SEALED_IN_RUN, WINDING_DOWN, Phase, Run, Runner,
 from terrace.runs.models.run import IS_COMPLETE
 from terrace.runs.transitions import save
 from terrace.state.models import current_state
-from terrace.tenants.credentials import for_runner
+from terrace.tenants.host_access import for_runner, minted_for_runner
 from terrace.workspaces.inputs import closed_sets, credentials_of
+from terrace.workspaces.remotes import project_by_host
 from terrace_masking.spellings import pieces_of
 from terrace_protocol.work import Work, json_name
 
@@ -63,8 +64,15 @@ def _has_expired(runner: Runner) -> bool:
     return timezone.now() - runner.ended_at > timedelta(seconds=UNREACHED_SECONDS)
 
 
-@transaction.atomic
 def claim(runner: Runner, nonce: str) -> dict[str, Any]:
+    work = _hand_over(runner, nonce)
+    # This calls the git host, so it waits until the workspace's lock is released.
+    work["hostCredentials"] += minted_for_runner(runner.run.workspace.tenant, project_by_host(work["source"]))
+    return work
+
+
+@transaction.atomic
+def _hand_over(runner: Runner, nonce: str) -> dict[str, Any]:
     """Hand the work to the first process that asks. Only that process knows the nonce, so only it can ask again."""
     runner = Runner.lock(runner.run_id, runner.pk)
     run = runner.run

@@ -55,6 +55,7 @@ class SourceReport(Schema):
     commit: str = Field(pattern=COMMIT_OR_NONE)
     touched: bool = True
     """Of a path check: the commits differ in something that the workspace uses."""
+    conflicts: list[Annotated[str, Field(max_length=300)]] = Field([], max_length=100)
 
 
 class CodeReport(Schema):
@@ -113,8 +114,11 @@ def record_source(runner: Runner, report: SourceReport) -> None:
     run = _working(Runner.lock(runner.run_id, runner.pk))
     if not run.awaits_plan or run.code_from_id:
         raise Conflict("This runner has no source to report.")
-    run.commit = report.commit or run.commit
+    # A pull request's commits are pinned, and only the runner has their merge.
+    if not run.base_commit:
+        run.commit = report.commit or run.commit
     if run.is_path_check:
+        run.conflicts = report.conflicts
         (end_planned if report.touched else end_unchanged)(run, "Compared.")
         return
     save(run)

@@ -202,6 +202,9 @@ class Run(models.Model):
     backend_lineage = models.CharField(max_length=200, blank=True, default="", db_default="")
 
     commit = models.CharField(max_length=64, blank=True)
+    # Of a pull request: the commit that `commit` is merged with, and the conflicts that a path check found.
+    base_commit = models.CharField(max_length=64, blank=True, default="", db_default="")
+    conflicts = models.JSONField(default=list, db_default=[])
     engine_version = models.CharField(max_length=64, blank=True)
     planned_state = models.ForeignKey(StateVersion, models.SET_NULL, null=True, related_name="+")
     plan_sha256 = models.CharField(max_length=64, blank=True)

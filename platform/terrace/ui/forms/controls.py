@@ -11,7 +11,7 @@ from terrace.ui.forms.links import link_text
 from terrace.ui.forms.shapes import LISTS, Shape
 from terrace.ui.forms.variable_rows import OUTPUT_KINDS, as_row
 
-PARAGRAPHS = {"inline", "content", "backend", "providersConfig", "value", "knownHosts", "sshKey"}
+PARAGRAPHS = {"inline", "content", "backend", "providersConfig", "value", "knownHosts", "sshKey", "privateKey"}
 ABSENT: Any = object()
 
 

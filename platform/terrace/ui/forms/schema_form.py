@@ -190,9 +190,11 @@ class SchemaForm:
             found[key] = self._value(child, below(name, key), below(path, key), within, found.get(key, ABSENT))
         found = {key: value for key, value in found.items() if value is not ABSENT}
         withheld = [key for key in shape.fields if below(name, key) in self.request.POST.getlist("withheld")]
-        # These are alternatives, so any of them takes the place of a withheld one.
-        if withheld and not any(found.get(key) for key in ("value", *REFERENCES, *SECRETS)):
-            raise Invalid({below(path, key): TYPE_AGAIN for key in withheld})
+        # These are alternatives, so any of them takes the place of a withheld one. A report token goes beside them.
+        alternatives = {"value", *REFERENCES, *SECRETS, "githubApp"} - {"reportToken"}
+        is_replaced = any(map(found.get, alternatives))
+        if missing := [key for key in withheld if not (found.get(key) if key == "reportToken" else is_replaced)]:
+            raise Invalid({below(path, key): TYPE_AGAIN for key in missing})
         return found
 
     def _rows(self, shape: Shape, name: str, path: str, label: str, stored: Any) -> Any:

@@ -29,6 +29,8 @@ LABELS = {
     "inline": "Inline text",
     "sha256": "SHA-256",
     "sshKey": "SSH key",
+    "githubApp": "GitHub App",
+    "appId": "App ID",
     "tfvarsPaths": "tfvars files",
     "tofuVersion": "OpenTofu version",
     "url": "URL",
@@ -104,7 +106,7 @@ def _with_picker(shape: Shape, model: str) -> Shape:
 def _shape(key: str, node: dict[str, Any], definitions: dict[str, Any], *, required: bool = False) -> Shape:
     options = node.get("anyOf", [node])
     given = [option for option in options if option.get("type") != "null"]
-    # The only union is a quantity, which can always be written as text.
+    # Every union has text among its forms.
     inner: dict[str, Any] = given[0] if len(given) == 1 else {"type": "string"}
     if "$ref" in inner:
         inner = definitions[inner["$ref"].rpartition("/")[2]]

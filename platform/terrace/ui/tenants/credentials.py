@@ -15,10 +15,16 @@ from terrace.ui.forms.schema_form import SchemaForm
 from terrace.ui.submissions.questions import Question, ask
 from terrace.vcs.api import present
 from terrace.vcs.models import GitWebhook
-from terrace.vcs.providers.events import SERVICES
+from terrace.vcs.providers.payloads import SERVICES
 from terrace.vcs.webhooks import delete_webhook, renew_secret
 
-KINDS = {"token": "Token for git over HTTPS", "sshKey": "SSH key", "registryToken": "Registry token"}
+KINDS = {
+    "token": "Token for git over HTTPS",
+    "sshKey": "SSH key",
+    "registryToken": "Registry token",
+    "githubApp": "GitHub App",
+    "reportToken": "Report token",
+}
 
 
 @page(of=Tenant)

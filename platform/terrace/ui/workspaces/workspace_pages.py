@@ -30,7 +30,7 @@ from terrace.ui.workspaces.saving import save_typed
 from terrace.ui.workspaces.workspace_form import WorkspaceForm
 from terrace.ui.workspaces.workspace_tabs import tab_context
 from terrace.variables.set_rows import check_expressions
-from terrace.vcs.models import GitWebhook, PullPlan, TrackedRef
+from terrace.vcs.models import GitWebhook, PullPlan, TrackedRef, WatchedRepository
 from terrace.workspaces.graph import links_of
 from terrace.workspaces.inputs import sets_of
 from terrace.workspaces.models import Workspace
@@ -136,10 +136,12 @@ def _following_context(workspace: Workspace) -> dict[str, Any]:
     if (tracked_ref := TrackedRef.objects.filter(subscriptions__workspace=workspace).first()) is None:
         return {}
     plans = PullPlan.objects.filter(workspace=workspace, pull__is_open=True).exclude(pull__problem="")
+    watched = WatchedRepository.objects.filter(tenant=workspace.tenant_id, address=tracked_ref.repository)
     unreported = plans.select_related("pull").order_by("pk").last()
     return {
         "tracked_ref": tracked_ref,
         "polls": bool(settings.GIT_POLL_SECONDS),
         "has_webhook": GitWebhook.objects.filter(tenant=workspace.tenant_id).exists(),
+        "watched": watched.defer("answers").first(),
         "unreported": unreported.pull if unreported else None,
     }

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.db import migrations
 
-from terrace.vcs.remotes import Address, Remote
+from terrace.workspaces.remotes import Address, Remote
 
 
 def bind_each_source(apps: Any, _: object) -> None:

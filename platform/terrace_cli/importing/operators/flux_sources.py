@@ -75,7 +75,7 @@ def _pull_requests(planner: Field, draft: Draft, *, follows_branch: bool) -> Non
     draft.set("git.pullRequests", planner, True)
     planner.remark(
         "todo",
-        "becomes git.pullRequests, which needs the tenant's git webhook and a token (docs/guides/pull-requests.md)",
+        "becomes git.pullRequests, which needs a credential with a reportToken (docs/guides/pull-requests.md)",
     )
     if not planner["enablePathScope"].flag():
         planner["enablePathScope"].note(

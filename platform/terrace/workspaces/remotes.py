@@ -37,6 +37,14 @@ class Address:
         """The same for each protocol and spelling."""
         return f"{ALIASES.get(self.host, self.host)}/{self.path.lower().strip('/').removesuffix('.git')}"
 
+    @property
+    def netloc(self) -> str:
+        return f"{self.host}:{self.port}" if self.port else self.host
+
+    @property
+    def project(self) -> str:
+        return self.path.strip("/").removesuffix(".git")
+
 
 @dataclass(frozen=True)
 class Remote:
@@ -46,8 +54,7 @@ class Remote:
     @classmethod
     def of(cls, source: dict[str, Any]) -> Self | None:
         """From a spec, or from a run's inputs. None unless it is a git source that a push can move."""
-        module = GitModule.parse((source.get("module") or {}).get("source", ""))
-        given = {"url": module.url, "ref": module.ref} if module else source.get("git") or {}
+        given = _repository_in(source)
         try:
             git = GitSource.parse({"url": given.get("url"), "ref": given.get("ref", "")})
             address = Address.parse(git.url)
@@ -56,6 +63,20 @@ class Remote:
         if FULL_ID.fullmatch(git.ref) or not address.path.isprintable():
             return None
         return cls(git.url, git.ref)
+
+
+def project_by_host(source: dict[str, Any]) -> dict[str, str]:
+    """The repository that a source names, if any, also at a fixed commit."""
+    try:
+        address = Address.parse(_repository_in(source).get("url", ""))
+    except ValueError:
+        return {}
+    return {ALIASES.get(address.host, address.host): address.project}
+
+
+def _repository_in(source: dict[str, Any]) -> dict[str, Any]:
+    module = GitModule.parse((source.get("module") or {}).get("source", ""))
+    return {"url": module.url, "ref": module.ref} if module else source.get("git") or {}
 
 
 def stands_for(ref: str, full_name: str, *, is_default: bool) -> bool:
