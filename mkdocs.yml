@@ -73,6 +73,7 @@ nav:
           - guides/state.md
           - guides/deleting.md
       - Move in:
+          - guides/moving/atlantis.md
           - guides/moving/import.md
           - guides/moving/adoption.md
           - guides/moving/kuptan.md

@@ -31,6 +31,11 @@ def pick(wanted: str, required: list[str], releases: Callable[[], Iterable[str]]
     return (min if wanted == "min-required" else max)(fitting, key=_numbers)
 
 
+def allows(required: list[str], release: str) -> bool:
+    """Raises a ValueError if the code's `required_version` is malformed."""
+    return bool(_test_for("latest-allowed", required)(release))
+
+
 def _test_for(wanted: str, required: list[str]) -> Callable[[str], object]:
     if wanted in ("latest", "latest-stable"):
         return bool

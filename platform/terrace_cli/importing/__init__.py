@@ -1,1 +1,1 @@
-"""`terrace import`: other operators' manifests as Terrace's, with a report of what differs."""
+"""`terrace import` and `terrace discover`: what a team runs today as manifests, with a report of what differs."""

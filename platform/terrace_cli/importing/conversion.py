@@ -2,13 +2,20 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from terrace.core.kubernetes_types import Annotations, Labels
 from terrace.core.names import NamespaceName, WorkspaceName
-from terrace_cli.importing.drafting.draft import Draft
+from terrace_cli.errors import Problem
+from terrace_cli.importing.atlantis.projects import Conversion
+from terrace_cli.importing.atlantis.server import Server
+from terrace_cli.importing.atlantis.settings import is_repository_file, is_server_file
+from terrace_cli.importing.discovery.checkout import Checkout
+from terrace_cli.importing.drafting.draft import API_VERSION, Draft
 from terrace_cli.importing.operators import galleybytes, kuptan, terraform_k8s, tofu_controller
 from terrace_cli.importing.outcomes import Finding, ImportResult, Unconvertible
 from terrace_cli.importing.reading import documents
@@ -16,7 +23,6 @@ from terrace_cli.importing.reading.documents import Catalog, Document
 from terrace_cli.importing.reading.fields import Field
 from terrace_hcl.text import Unreadable
 
-API_VERSION = "run.terraform-operator.io/v1alpha1"
 OTHER_OWN_KINDS = ("Tenant", "VariableSet")
 CONVERTERS: dict[tuple[str, str], Callable[[Field, Draft, Catalog], None]] = {
     ("tf.isaaguilar.com/v1alpha1", "Terraform"): galleybytes.convert_v1alpha1,
@@ -44,28 +50,59 @@ RULES: dict[str, TypeAdapter[Any]] = {
 }
 
 
-def convert(files: Iterable[tuple[str, bytes | OSError]]) -> list[ImportResult]:
-    read = [item for name, content in files for item in _read(name, content)]
+@dataclass
+class AtlantisFile:
+    body: Any
+    outcome: ImportResult
+
+
+def convert(files: Iterable[tuple[str, bytes | OSError]], url: str = "", ref: str = "") -> list[ImportResult]:
+    """`url` and `ref` are those of an atlantis.yaml's repository."""
+    by_file = [list(_read(name, content)) for name, content in files]
+    read = [item for items in by_file for item in items]
     found = [item for item in read if isinstance(item, Document)]
     catalog, taken = Catalog(found), dict[tuple[str, str], ImportResult]()
     for document in found:
         try:
             _convert(document, catalog, taken)
         except Unconvertible as error:
-            _fail(document.outcome, error.finding)
+            document.outcome.fail(error.finding)
         except RecursionError:
-            _fail(document.outcome, Finding("error", "", "is nested too deeply"))
+            document.outcome.fail(Finding("error", "", "is nested too deeply"))
     for document in found:
         if not (document.is_used or document.outcome.findings or document.outcome.manifest):
             message = "is no workspace, and none of them needs it as input. It is not printed"
             document.outcome.findings.append(Finding("dropped", "", message))
-    outcomes = [item.outcome if isinstance(item, Document) else item for item in read]
-    if not taken and not any(finding.level == "error" for outcome in outcomes for finding in outcome.findings):
+    of_atlantis = [item for item in read if isinstance(item, AtlantisFile)]
+    if of_atlantis and (not all(by_file) or any(isinstance(item, ImportResult) for item in read)):
+        # The lost part may hold a workflow, and with it the way to a state.
+        message = "has a file that is empty or cannot be read, so no project of Atlantis is converted"
+        outcomes = [ImportResult("The input", findings=[Finding("error", "", message)])]
+    else:
+        outcomes = _convert_atlantis(of_atlantis, url, ref)
+    outcomes += [item if isinstance(item, ImportResult) else item.outcome for item in read]
+    if not any(outcome.manifest or "error" in (item.level for item in outcome.findings) for outcome in outcomes):
         outcomes.append(ImportResult("The input", findings=[Finding("error", "", "holds no workspace to convert")]))
     return outcomes
 
 
-def _read(file: str, content: bytes | OSError) -> Iterator[Document | ImportResult]:
+def _convert_atlantis(files: list[AtlantisFile], url: str, ref: str) -> list[ImportResult]:
+    of_servers = [(file.body, file.outcome) for file in files if is_server_file(file.body)]
+    of_repositories = [file for file in files if not is_server_file(file.body)]
+    if len(of_repositories) > 1:
+        raise Problem("Import one atlantis.yaml at a time, since each is for its own repository.")
+    if not of_repositories:
+        if files or url or ref:
+            message = "has no atlantis.yaml that can be read, which --url, --ref and a repos.yaml are for"
+            return [ImportResult("The input", findings=[Finding("error", "", message)])]
+        return []
+    (file,) = of_repositories
+    # The folder of standard input is the current one.
+    checkout = Checkout(Path(file.outcome.file).parent, url, ref)
+    return Conversion(file.body, file.outcome, checkout, Server(of_servers, checkout.url)).outcomes()
+
+
+def _read(file: str, content: bytes | OSError) -> Iterator[Document | AtlantisFile | ImportResult]:
     if isinstance(content, OSError):
         yield ImportResult(file, findings=[Finding("error", "", f"cannot be read: {content.strerror}")])
         return
@@ -75,6 +112,8 @@ def _read(file: str, content: bytes | OSError) -> Iterator[Document | ImportResu
             name = "/".join(filter(None, [document.namespace, document.name]))
             document.outcome.resource = f"{document.kind} {name} ({document.api_version})"
             yield document
+        elif is_repository_file(file, body) or is_server_file(body):
+            yield AtlantisFile(body, ImportResult(file))
         else:
             cause = str(body) if isinstance(body, Unreadable) else f"object {number} needs an apiVersion and a kind"
             yield ImportResult(file, findings=[Finding("error", "", cause)])
@@ -101,10 +140,7 @@ def _convert(document: Document, catalog: Catalog, taken: dict[tuple[str, str], 
     draft = Draft(document.name, document.namespace)
     converter(root["spec"], draft, catalog)
     root.report_the_rest()
-    if any(finding.level == "blocker" for finding in outcome.findings):
-        draft.spec["suspend"] = True
-        root.remark("todo", "The result has suspend: true. Remove that once each blocker is settled")
-    manifest = {"apiVersion": API_VERSION, "kind": "Terraform", "metadata": kept, "spec": draft.finished()}
+    manifest = draft.manifest(kept, root)
     first = taken.setdefault((document.namespace, document.name), outcome)
     if first is outcome:
         outcome.manifest = manifest
@@ -112,11 +148,6 @@ def _convert(document: Document, catalog: Catalog, taken: dict[tuple[str, str], 
         outcome.findings[:] = [Finding("dropped", "", f"repeats the one in {first.file}")]
     else:
         raise Unconvertible("metadata.name", f"is also that of {first.resource} in {first.file}")
-
-
-def _fail(outcome: ImportResult, error: Finding) -> None:
-    """Deleting the old resource is as dangerous as before."""
-    outcome.findings[:] = [error, *(finding for finding in outcome.findings if finding.level == "danger")]
 
 
 def _cleaned_metadata(metadata: Field) -> dict[str, Any]:

@@ -23,6 +23,12 @@ class ImportResult:
     resource: str = ""
     findings: list[Finding] = field(default_factory=list)
     manifest: dict[str, Any] | None = None
+    # Printed above the manifest.
+    comment: str = ""
+
+    def fail(self, error: Finding) -> None:
+        """What was dangerous still is."""
+        self.findings[:] = [error, *(finding for finding in self.findings if finding.level == "danger")]
 
     @property
     def gravest_first(self) -> list[Finding]:
@@ -37,7 +43,10 @@ class Unconvertible(Exception):
 
 
 def manifests(outcomes: list[ImportResult]) -> str:
-    return "".join(f"---\n{as_yaml(outcome.manifest)}" for outcome in outcomes if outcome.manifest)
+    parts = []
+    for outcome in (outcome for outcome in outcomes if outcome.manifest):
+        parts += ["---\n", f"# {_printable(outcome.comment)}\n" if outcome.comment else "", as_yaml(outcome.manifest)]
+    return "".join(parts)
 
 
 def json_report(outcomes: list[ImportResult]) -> str:

@@ -13,6 +13,7 @@ from terrace_cli.importing.outcomes import Finding, Unconvertible
 from terrace_cli.importing.reading.documents import Bare, plain
 from terrace_cli.importing.reading.fields import UNQUOTED, Field, join
 
+API_VERSION = "run.terraform-operator.io/v1alpha1"
 # Whether an item is valid depends on the others.
 CHECKED_TOGETHER = ("outputs", "runner.volumes", "runner.volumeMounts")
 ORDER = [field.alias for field in WorkspaceSpec.model_fields.values()]
@@ -63,7 +64,13 @@ class Draft:
         outer, _, inner = key.rpartition(".")
         return (self.spec.get(outer, {}) if outer else self.spec).get(inner, default)
 
-    def finished(self) -> dict[str, Any]:
+    def manifest(self, metadata: dict[str, Any], origin: Field) -> dict[str, Any]:
+        if any(finding.level == "blocker" for finding in origin.findings):
+            self.spec["suspend"] = True
+            origin.remark("todo", "The result has suspend: true. Remove that once each blocker is settled")
+        return {"apiVersion": API_VERSION, "kind": "Terraform", "metadata": metadata, "spec": self._finished()}
+
+    def _finished(self) -> dict[str, Any]:
         try:
             WorkspaceSpec.parse(self.spec, "spec")
         except Invalid as error:

@@ -18,6 +18,7 @@ SECRET_NAME = re.compile(
 NO_SECRET = re.compile(r"(?i)|true|false|\$\(\w+\)")
 PASSWORD_IN_URL = re.compile(r"://[^/?\s:]*:(?!\$\()[^/?\s]+@|-----BEGIN [A-Z ]*PRIVATE KEY")
 USER_INFO = re.compile(r"(?<=http://)[^/?]*@|(?<=https://)[^/?]*@|(?<=://)[^/?:]*:[^/?]*@")
+INNER_PAIR = re.compile(r'([-\w]+)"?\s*[=:]\s*"([^"]*)')
 SECRET_PARAMETER = re.compile(r"(?<=[?&])(sshkey|aws_access_key_\w+|\w*token)=[^&]*&?", re.IGNORECASE)
 
 
@@ -32,6 +33,11 @@ def looks_secret(name: str, value: Any) -> bool:
     return bool(
         SECRET_NAME.search(name.lower()) or SECRET_NAME.search(to_snake(name)) or PASSWORD_IN_URL.search(str(value))
     )
+
+
+def holds_secret(name: str, text: str) -> bool:
+    """Also within the text of an HCL or JSON object."""
+    return looks_secret(name, text) or any(looks_secret(*pair) for pair in INNER_PAIR.findall(text))
 
 
 def reference(draft: Draft, origin: Field, key: str, value: Any, what: str = "its value") -> dict[str, Any]:

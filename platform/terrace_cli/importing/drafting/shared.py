@@ -12,6 +12,7 @@ NO_IMAGE = (
     "is not carried over: a runner's image must be built from Terrace's. "
     "If it added tools, see docs/reference/runner-pods.md"
 )
+TENANT_MAY_NEED_MORE = "If the tenant's rule needs two or more people, remove approval, or the result is refused"
 NO_PULL_POLICY = "Terrace has no pull policy for one workspace"
 OLD_ENGINE = re.compile(r"v?0\.")
 PART = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|µs|ms|s|m|h)")
@@ -38,7 +39,7 @@ def require_approval(draft: Draft, origin: Field, *, was_unattended: bool) -> No
         if was_unattended
         else "Each plan waits for an approver of the tenant, in Terrace's pages, API or CLI",
     )
-    origin.remark("todo", "If the tenant's rule needs two or more people, remove approval, or the result is refused")
+    origin.remark("todo", TENANT_MAY_NEED_MORE)
 
 
 def carry_version(draft: Draft, origin: Field, default: str) -> None:

@@ -10,7 +10,7 @@ from terrace_cli.importing.reading.documents import Bare, Mapping, plain
 Scalar = TypeVar("Scalar", str, bool, int)
 UNQUOTED = "needs quotes for Kubernetes to read a string; it is taken as written"
 UNKNOWN = "is not a known field"
-MISSHAPEN = "is left out, because it does not have the form that its operator documents"
+MISSHAPEN = "is left out, because it does not have the form that is documented for it"
 
 
 def join(path: str, step: str | int) -> str:
@@ -102,10 +102,13 @@ class Field:
             if key in self._children:
                 self._children[key]._report_unread()
             elif item is not None:
-                self.findings.append(Finding("dropped", join(self.path, key), UNKNOWN))
+                self.findings.append(Finding(self._level_of_unknown(), join(self.path, key), UNKNOWN))
+
+    def _level_of_unknown(self) -> Level:
+        return "dropped"
 
     def _child(self, key: str | int, raw: Any) -> "Field":
-        return self._children.setdefault(key, Field(raw, join(self.path, key), self.findings))
+        return self._children.setdefault(key, type(self)(raw, join(self.path, key), self.findings))
 
     def _as(self, kind: type[Scalar], default: Scalar) -> Scalar:
         value: Scalar = plain(self.raw)
