@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from terrace_hcl.outline import Attribute, Block, attributes_in, blocks_in, outline
+from terrace_hcl.outline import Attribute, Block, attributes_in, blocks_in, outline, unescaped
 from terrace_hcl.text import Unreadable, json_pairs, load_hcl_json
 from terrace_hcl.tfvars import Assignment, from_attribute, from_json_value
 
@@ -52,6 +52,8 @@ class Declarations:
     state_method: str = ""
     # Whether it has an `encryption` block, which may be for the saved plan alone.
     has_encryption: bool = False
+    # The types of that block's key providers and methods.
+    encryption_types: set[str] = field(default_factory=set)
 
     @property
     def backend(self) -> str:
@@ -117,6 +119,8 @@ def _settings_in_hcl(body: str, found: Declarations) -> None:
             found.backend_settings = {each.name: from_attribute(each) for each in attributes_in(item.body)}
         elif item.name == "encryption":
             found.has_encryption = True
+            typed = (each.labels[0] for each in outline(item.body) if isinstance(each, Block) and each.labels)
+            found.encryption_types.update(map(unescaped, typed))
             for argument in (each for target in blocks_in(item.body, "state") for each in attributes_in(target.body)):
                 if argument.name == "method":
                     found.state_method = argument.expression
@@ -132,6 +136,8 @@ def _settings_in_json(settings: Any, found: Declarations) -> None:
                 found.backend_settings = {each: from_json_value(each, item) for each, item in json_pairs(body)}
         elif key == "encryption":
             found.has_encryption = True
+            typed = [blocks for kind, blocks in json_pairs(value) if kind in ("key_provider", "method")]
+            found.encryption_types.update(name for name, _ in json_pairs(typed))
             for name, method in json_pairs([target for kind, target in json_pairs(value) if kind == "state"]):
                 if name == "method":
                     found.state_method = str(method)

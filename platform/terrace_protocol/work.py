@@ -6,6 +6,9 @@ from typing import Any, Self
 
 from terrace_protocol.tasks import entries_for
 
+# How each refusal that follows from `fresh_apply` begins.
+FRESH_APPLY = "The apply gets credentials that the plan does not"
+
 
 @dataclass(frozen=True)
 class Work:
@@ -42,6 +45,10 @@ class Work:
     targets: list[str]
     replace: list[str]
     plan_sha256: str
+    # The apply gets something that the plan does not, so only a second runner may apply, once it has checked the plan.
+    fresh_apply: bool
+    # For that check, what the first runner reported: {scripts, providers, backend, isPartial, hasJsonPlan}.
+    reviewed: dict[str, Any]
     allow_local_sources: bool
     private_ca: str
     proxies: dict[str, str]
@@ -75,6 +82,10 @@ class Work:
         """For drift."""
         return self.plan_only and bool(self.code_from)
 
+    @property
+    def distrusts_bundle(self) -> bool:
+        return self.fresh_apply and self.phase == "apply"
+
     def task_name(self, task: str) -> str:
         return f"{task}-delete" if self.deleting else task
 
@@ -83,6 +94,20 @@ class Work:
 
     def scripts(self, *tasks: str) -> list[dict[str, Any]]:
         return [entry for task in tasks for entry in self.entries(task) if entry["script"]]
+
+
+def title_of(key: str, phase: str | None) -> str:
+    """Tells the credentials of two phases apart."""
+    return f"{key} ({phase})" if phase else key
+
+
+def credential_name(source: str, key: str, phase: str | None) -> str:
+    """Its key in `credentials`."""
+    return f"{source} {title_of(key, phase)}"
+
+
+def for_phase(variables: list[dict[str, Any]], phase: str) -> list[dict[str, Any]]:
+    return [entry for entry in variables if entry.get("phase", phase) == phase]
 
 
 def json_name(field: str) -> str:

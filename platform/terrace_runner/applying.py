@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from terrace_masking.redactor import occurring
 from terrace_protocol.calls import FinishCall
 from terrace_protocol.work import Work
 from terrace_runner.client.server import Server
@@ -52,6 +53,7 @@ class Applying:
     def execute(self, planning: Planning, plan_sha256: str) -> None:
         self._preparation.engine.environment = self._preparation.environment.of("apply")
         self._scripts("preapply", "The plan was not applied.")
+        self._preparation.environment.check_handed_on_again()
         with self._tasks.built_in_step("apply"):
             if self._work.scripts("preapply"):
                 check_plan_file(self._folders, plan_sha256)
@@ -131,6 +133,7 @@ class Applying:
             finally:
                 state = self._read_state if self._has_backend else self.state.saved
                 self._learn(state or self.state.saved)
+                self._warn_of_credentials_in(state or self.state.saved, planning)
                 if has_ended and state is not None:
                     held.lines = list(without_outputs(held.lines, self._sensitive_outputs))
                     progress.release_ids()
@@ -141,6 +144,15 @@ class Applying:
         state, redactor, outputs = parse_state(data) or {}, self._preparation.redactor, self._preparation.outputs
         learn_from_state(redactor, state, outputs, is_new=True)
         self._sensitive_outputs = outputs_with_secrets(redactor, state, outputs)
+
+    def _warn_of_credentials_in(self, state: bytes, planning: Planning) -> None:
+        credentials = self._preparation.environment.apply_only
+        found = occurring((item.value for item in credentials), state)
+        if keys := sorted({item.key for item in credentials if item.value in found}):
+            planning.warn(
+                "The state holds a credential that is only for applies",
+                f"Every plan can read the state. If {', '.join(keys)} is a secret, keep it out and rotate it.",
+            )
 
     @contextmanager
     def _state_kept(self) -> Iterator[None]:

@@ -21,6 +21,7 @@ from terrace_runner.engine.mirror import write_cli_config
 from terrace_runner.engine.program import obtain_program
 from terrace_runner.engine.shipped import ShippedEngine
 from terrace_runner.errors import Failed
+from terrace_runner.fresh.bundle_rules import check_links, clear_engines_folder
 from terrace_runner.hooks.tasks import Tasks
 from terrace_runner.source import earlier_code
 from terrace_runner.source.git import commit_in
@@ -153,6 +154,10 @@ class Preparation:
 
     def restore(self) -> None:
         """The bundle has the code and the planned values. Only the ephemeral ones are read again."""
+        if self._work.distrusts_bundle:
+            clear_engines_folder(self._folders)
+            check_links(self._folders)
+            self.environment.drop_handed_on()
         self._use(claimed_engine(self._work))
         declared = self._declarations()
         self.outputs = declared.outputs

@@ -8,7 +8,7 @@ from typing import Any
 
 from terrace_masking.redactor import Redactor
 from terrace_protocol.calls import FinishCall, Outcome, PlanCall, SourceCall
-from terrace_protocol.work import Work
+from terrace_protocol.work import FRESH_APPLY, Work
 from terrace_runner.applying import Applying, check_plan_file, sha256_of
 from terrace_runner.client.control import Control
 from terrace_runner.client.outbox import Outbox
@@ -21,6 +21,8 @@ from terrace_runner.engine.cli import EngineFailed
 from terrace_runner.engine.shipped import ShippedEngine
 from terrace_runner.engine.state import StateFile, outline, parse_state
 from terrace_runner.errors import Failed, Interrupted, Stopped
+from terrace_runner.fresh.bundle_rules import check_code, check_links
+from terrace_runner.fresh.plan_check import PlanCheck
 from terrace_runner.hooks.tasks import Tasks
 from terrace_runner.identity.lease import Lease
 from terrace_runner.plan.document import declaring_module, empties_the_state
@@ -119,6 +121,9 @@ class Run:
             preparation.environment.renew(credentials)
             self.identity.begin(preparation.environment)
             self.control.start_clock(self.work.phase_seconds)
+            if self._inits_with_credentials:
+                with self.tasks.built_in_step("init"):
+                    preparation.init(partial(self._fetch_state, preparation))
             self.applying.execute(planning, plan_sha256)
 
     def _prepare(self) -> Preparation:
@@ -151,6 +156,9 @@ class Run:
             raise Failed("A postplan script changed the saved plan.")
         if self.state and self.work.tasks:
             self.state.check_untouched()
+        if will_apply and self.work.fresh_apply:
+            check_links(self.folders)
+            check_code(self.folders, preparation.engine, preparation.engine.backend)
         if not self.work.plan_only:
             self._upload_bundle(needed=has_changes)
         masked = planning.masked(plan)
@@ -180,6 +188,8 @@ class Run:
         # First, so that the log is whole when the run's status changes.
         self._flush(FLUSH_SECONDS)
         self.control.obey(self.server.call("POST", "plan", report)["directive"])
+        if self.work.fresh_apply:
+            raise Stopped
         self.control.stop_clock()
         self.control.wait_for_approval(self.work.hold_seconds if will_apply else 0)
         return preparation, planning, plan_sha256
@@ -228,11 +238,34 @@ class Run:
             bundle.fetch(self.server, "bundle", self.folders, self.work.max_bundle_bytes)
             self.log.write("Restored the plan bundle in a second runner.\n")
             preparation.restore()
-            preparation.init(partial(self._fetch_state, preparation))
-            self.tasks.take_pinned_scripts()
             planning = Planning(self.work, self.folders, self.commands, preparation)
-            planning.masked(planning.read())
+            if not self.work.fresh_apply:
+                self.tasks.take_pinned_scripts()
+                preparation.init(partial(self._fetch_state, preparation))
+                planning.masked(planning.read(preparation.engine.show_plan()))
+        if self.work.fresh_apply:
+            with self.steps.step("check"):
+                self._check_bundle(preparation, planning)
         return preparation, planning, self.work.plan_sha256
+
+    def _check_bundle(self, preparation: Preparation, planning: Planning) -> None:
+        self.log.write(f"{FRESH_APPLY}, so this runner first checks the saved plan.\n")
+        engine = preparation.engine
+        check_plan_file(self.folders, self.work.plan_sha256)
+        check_code(self.folders, engine, self.work.reviewed["backend"])
+        self.tasks.fetch_approved_scripts()
+        engine.environment = preparation.environment.of("init")
+        check = PlanCheck(self.work, self.folders, self.server, engine, self.log)
+        plan = planning.read(check.show())
+        check.compare(plan)
+        if not self._inits_with_credentials:
+            preparation.init(partial(self._fetch_state, preparation))
+        planning.masked(plan)
+
+    @property
+    def _inits_with_credentials(self) -> bool:
+        """The workspace's own backend may need those that only the apply gets."""
+        return self.work.distrusts_bundle and self.work.reviewed["backend"] != "local"
 
     def _fetch_state(self, preparation: Preparation) -> bytes:
         engine = preparation.engine

@@ -16,7 +16,7 @@ from django.test import Client
 
 from terrace.accounts.models import User
 from terrace.audit.models import Event
-from terrace.core.errors import Conflict, NotFound
+from terrace.core.errors import Conflict, Forbidden, NotFound
 from terrace.identity import keys
 from terrace.identity.models import SigningKey
 from terrace.runs.api.schemas import NewRun
@@ -110,7 +110,11 @@ def test_only_the_runner_that_began_the_apply_gets_its_token(cast, fleet, runner
     assert phase_of(planner) == "plan"
     planner.plan()
     cast.approver("POST", f"{planner.path}approve/", planner.approval)
-    runner = planner
+    with pytest.raises(Forbidden, match="only a fresh runner"):
+        planner.begin()
+    assert phase_of(planner) == "plan"
+    planner.finish("stopped")
+    runner = runner_for(workspace)
     assert phase_of(runner) == "plan"
 
     runner.begin()

@@ -668,6 +668,13 @@ spec:
                       description: Marks a sensitive environment variable, such as a cloud key, that you can rotate without
                         starting a run or voiding an approval.
                       type: boolean
+                    phase:
+                      enum:
+                      - plan
+                      - apply
+                      type: string
+                      description: Give a `credential` only to plans, or only to approved applies, which then run in a fresh
+                        pod. A key can appear once for each phase.
                     description:
                       description: A note for people. Changing it queues no run.
                       maxLength: 1000
@@ -3200,6 +3207,13 @@ spec:
                       description: Marks a sensitive environment variable, such as a cloud key, that you can rotate without
                         starting a run or voiding an approval.
                       type: boolean
+                    phase:
+                      enum:
+                      - plan
+                      - apply
+                      type: string
+                      description: Give a `credential` only to plans, or only to approved applies, which then run in a fresh
+                        pod. A key can appear once for each phase.
                     description:
                       description: A note for people. Changing it queues no run.
                       maxLength: 1000

@@ -65,8 +65,8 @@ class SpecChange:
         secret_keys = keys_for_inputs(self.declared) | _keys([*self.before, *self.after])
         for slot, variable in (old | new).items():
             for change in _variable_changes(old.get(slot), new.get(slot)):
-                change.key, change.is_environment = variable.key, variable.environment_variable
-                if change.is_variable_value and change.key in secret_keys:
+                change.key, change.is_environment = variable.title, variable.environment_variable
+                if change.is_variable_value and variable.key in secret_keys:
                     change.withhold(Withheld.SENSITIVE)
                 yield change
 
@@ -119,7 +119,7 @@ def _variable_changes(old: Variable | None, new: Variable | None) -> Iterator[Ch
         yield Change(field="value", verb=Verb.ADDED if new else Verb.REMOVED, before=before, after=after)
     elif before != after:
         yield Change(field="value", verb=Verb.CHANGED, before=before, after=after)
-    apart, is_whole = {"key", "environment_variable", "value"}, not (old and new)
+    apart, is_whole = {"key", "environment_variable", "phase", "value"}, not (old and new)
     fields = [item and item.model_dump(by_alias=True, exclude=apart, exclude_defaults=is_whole) for item in (old, new)]
     yield from changes_between(fields[0], fields[1])
 

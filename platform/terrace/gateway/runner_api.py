@@ -140,6 +140,14 @@ async def put_json_plan(request: Request) -> Response:
     return JSONResponse({})
 
 
+async def get_plan(request: Request) -> Response:
+    return download(await in_thread(reports.reviewed, await caller(request), "changes"))
+
+
+async def get_json_plan(request: Request) -> Response:
+    return download(await in_thread(reports.reviewed, await caller(request), "plan_json"))
+
+
 async def get_code(request: Request) -> Response:
     return download(await in_thread(claims.code_for, await caller(request)))
 
@@ -202,6 +210,8 @@ routes = [
         ("POST", "progress", small_report(ProgressReport, record_progress)),
         ("POST", "variables", post_variables),
         ("POST", "plan", post_plan),
+        ("GET", "plan", get_plan),
+        ("GET", "json-plan", get_json_plan),
         ("POST", "apply", begin_apply),
         ("POST", "finish", finish),
     ]

@@ -23,6 +23,7 @@ from terrace.runs.gates.policies import PolicyStatus
 from terrace.runs.gates.state_identity import BACKEND, LINEAGE, TERRACE, returns_to_terrace, unconfirmed_change
 from terrace.runs.jobs.adopted_state import KEPT_HERE
 from terrace.runs.jobs.endings import end_runner
+from terrace.runs.phases import needs_fresh_runner
 from terrace.runs.policy.overrides import Override, override
 from terrace.runs.policy.previews import start_preview
 from terrace.runs.policy.results import PolicyResult, policy_results

@@ -33,7 +33,7 @@ def format_of(filename: str) -> str:
 
 
 def read_variables(data: bytes, file_format: str, existing: Sequence[Variable], *, sensitive: bool) -> list[Variable]:
-    """A variable that exists keeps its description, and stays sensitive or a credential."""
+    """A variable that exists keeps its description, and stays sensitive or a credential of its phase."""
     if file_format not in FORMATS:
         raise Invalid({"format": f"must be one of {', '.join(FORMATS)}"})
     try:
@@ -43,12 +43,19 @@ def read_variables(data: bytes, file_format: str, existing: Sequence[Variable], 
     if not found:
         raise Invalid({"file": "holds no variables"})
     before = {(item.key, item.environment_variable): item for item in existing}
+    in_both = set.intersection(*({item.key for item in existing if item.phase == phase} for phase in ("plan", "apply")))
     variables = []
     for item in found:
         old = before.get((item.key, file_format == "env"))
-        flags = {"hcl": item.hcl, "environmentVariable": file_format == "env", "sensitive": sensitive}
+        flags: dict[str, object] = {
+            "hcl": item.hcl,
+            "environmentVariable": file_format == "env",
+            "sensitive": sensitive,
+        }
         if old:
-            flags |= {"sensitive": sensitive or old.is_secret, "credential": old.credential}
+            flags |= {"sensitive": sensitive or old.is_secret, "credential": old.credential, "phase": old.phase}
+        if old and old.phase and item.key in in_both:
+            raise Invalid({"file": f"line {item.line}: {item.key} has a value for each phase; set each by itself"})
         given = {**flags, "description": old and old.description}
         try:
             variable = {"key": item.key, "value": item.value, **{name: given[name] for name in given if given[name]}}

@@ -20,7 +20,7 @@ def check_rows(new: Sequence[Variable], old: Sequence[Variable]) -> None:
     for index, variable in enumerate(new):
         seen[variable.slot] += 1
         if seen[variable.slot] > max(1, stored[variable.slot]):
-            causes[f"spec.variables[{index}].key"] = f"{variable.key} is in the set twice; keep one of them"
+            causes[f"spec.variables[{index}].key"] = f"{variable.title} is in the set twice; keep one of them"
         elif variable.model_dump_json() not in unchanged and (cause := _fault_in_value(variable)):
             causes[f"spec.variables[{index}].value"] = cause
     if causes:

@@ -6,6 +6,7 @@ from pydantic import AfterValidator, Field, model_validator
 from terrace.core.names import NamespaceName, Rule, VariableKey, WorkspaceName
 from terrace.core.schema import Schema
 from terrace.variables.references import EnvVarSource
+from terrace_protocol.work import title_of
 
 # These would move or encrypt the state file, out of the runner's sight.
 RESERVED_ENVIRONMENT = {"TF_WORKSPACE", "TF_DATA_DIR", "TF_ENCRYPTION"}
@@ -52,6 +53,9 @@ class Variable(Schema):
     credential: bool = False
     """Marks a sensitive environment variable, such as a cloud key, that you can rotate without starting a run or
     voiding an approval."""
+    phase: Literal["plan", "apply"] | None = None
+    """Give a `credential` only to plans, or only to approved applies, which then run in a fresh pod. A key can appear
+    once for each phase."""
     description: str = Field("", max_length=1000)
     """A note for people. Changing it queues no run."""
 
@@ -65,6 +69,10 @@ class Variable(Schema):
             if self.key.startswith(("TF_VAR_", "TF_CLI_ARGS")):
                 raise ValueError(f"{self.key} is an input, so it cannot be a credential")
             self.sensitive = self.environment_variable = True
+        if self.phase and not self.credential:
+            raise ValueError("only a credential can have a phase")
+        if self.phase and self.value_from_file:
+            raise ValueError("cannot have a phase, since the pods of both phases can read a valueFromFile")
         return self
 
     @model_validator(mode="after")
@@ -89,9 +97,13 @@ class Variable(Schema):
         return bool(self.sensitive or self.value_from_file or (self.value_from and self.value_from.secret_key_ref))
 
     @property
+    def title(self) -> str:
+        return title_of(self.key, self.phase)
+
+    @property
     def slot(self) -> str:
-        """An input variable and an environment variable may share a key."""
-        return f"{'env' if self.environment_variable else 'var'}:{self.key}"
+        """An input variable and an environment variable may share a key, and so may the credentials of two phases."""
+        return f"{'env' if self.environment_variable else 'var'}:{self.title}"
 
 
 class RunVariable(Variable):

@@ -29,6 +29,15 @@ def why_too_long(value: str) -> str:
     return f"is over the limit of {settings.MAX_VALUE_BYTES:,} bytes (TERRACE_MAX_VALUE_BYTES)"
 
 
+def _check_phases(variables: Sequence[Variable]) -> None:
+    """A value without a phase goes to both, even where one with a phase overrides it."""
+    phased = {variable.key for variable in variables if variable.phase}
+    for index, variable in enumerate(variables):
+        if variable.environment_variable and variable.key in phased and not variable.phase:
+            cause = f"{variable.key} is given with a phase and without one; give each of its values a phase"
+            raise Invalid({f"spec.variables[{index}].key": cause})
+
+
 def with_secrets(variables: Iterable[Variable], secrets: dict[str, str]) -> list[Variable]:
     return [
         variable.model_copy(update={"value": secrets.get(variable.slot)}) if variable.sensitive else variable
@@ -41,7 +50,8 @@ def split_secrets(new: Sequence[Variable], old: Sequence[Variable], at: str) -> 
     new_slots = {variable.slot for variable in new}
     by_slot = {variable.slot: variable for variable in old}
     # A variable that switches between input and environment keeps its value too.
-    switched = {variable.key: variable for variable in old if variable.slot not in new_slots}
+    left = sorted((item for item in old if item.slot not in new_slots), key=lambda item: item.phase == "apply")
+    switched = {variable.key: variable for variable in left}
     readable, secrets = [], {}
     for index, variable in enumerate(new):
         before = by_slot.get(variable.slot) or switched.get(variable.key)
@@ -51,6 +61,9 @@ def split_secrets(new: Sequence[Variable], old: Sequence[Variable], at: str) -> 
         elif variable.sensitive:
             if variable.value is not None:
                 secrets[variable.slot] = variable.value
+            elif kept is not None and before and before.phase == "apply" and variable.phase != "apply":
+                cause = f"must be given again, since the stored value of {variable.key} is only for applies"
+                raise Invalid({f"{at}[{index}].value": cause})
             elif kept is not None:
                 secrets.setdefault(variable.slot, kept)
             variable = variable.model_copy(update={"value": None})
@@ -83,6 +96,7 @@ def stored_form(
 ) -> tuple[dict[str, Any], dict[str, str]]:
     """A workspace's or set's readable document and its secrets. `old` has its secrets in it."""
     check_limits(variables, "spec.variables")
+    _check_phases(variables)
     variables = [
         item.model_copy(update={"sensitive": True}) if is_readable_secret(item, sensitive_keys) else item
         for item in variables

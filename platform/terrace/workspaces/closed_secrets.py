@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from terrace.variables.limited_sets import is_open, may_reach, why_closed
+from terrace.variables.models import VariableSet
+from terrace.workspaces.inputs import sets_of
 from terrace.workspaces.models import Workspace
-from terrace.workspaces.references import Document
+from terrace.workspaces.references import Document, references_for
 
 # The fields under which a pod names a Secret.
 NAMING_FIELDS = {"secretKeyRef", "secretRef", "nodePublishSecretRef", "secret"}
@@ -32,12 +34,21 @@ def why_unreadable(workspace: Workspace, references: Document, pod: Document) ->
                 f"A notification channel uses the Secret {name}, so no run may read it. "
                 "Keep the values for runs in another Secret."
             )
-    for item in workspace.tenant.variable_sets.filter(document__has_key="workspaces").defer("secrets"):
-        if may_reach(item.document, workspace.namespace) and not is_open(
-            item.document, workspace.namespace, workspace.name
-        ):
+    sets = workspace.tenant.variable_sets.filter(document__has_key="workspaces").defer("secrets")
+    limited = [item for item in sets if may_reach(item.document, workspace.namespace)]
+    for item in limited:
+        if not is_open(item.document, workspace.namespace, workspace.name):
             for name in _shared(asked, item.document.get("variables")):
                 return f"This run may not read the Secret {name}: {why_closed(item.name, item.document)}, and uses it."
+    in_plan = list(_secrets_named([references_for(references, "plan"), pod]))
+    holders: list[VariableSet | Workspace] = [*limited, *(item for _, item in sets_of(workspace)), workspace]
+    for holder in holders:
+        for variable in (item for item in holder.document.get("variables", []) if item.get("phase") == "apply"):
+            for name in _shared(in_plan, variable):
+                return (
+                    f"No plan may read the Secret {name}, which holds {variable['key']} for applies. "
+                    "Refer to its other keys one by one, or keep them in another Secret."
+                )
     return ""
 
 

@@ -12,6 +12,7 @@ from terrace.workspaces.models import Workspace
 from terrace.workspaces.references import Document, References
 from terrace.workspaces.sources import PlacedFile, VariableFile
 from terrace.workspaces.specs import WorkspaceSpec
+from terrace_protocol.work import credential_name
 
 
 class Level(IntEnum):
@@ -106,13 +107,17 @@ def lacks_code(workspace: Workspace) -> bool:
 
 
 def credentials_of(workspace: Workspace) -> dict[str, str]:
-    """The current values, by source and key."""
+    """The current values, of both phases."""
     return {
-        f"{source} {variable.key}": variable.value
+        credential_name(source, variable.key, variable.phase): variable.value
         for _, source, variables in _layers(workspace)
         for variable in variables
         if variable.credential and variable.value is not None
     }
+
+
+def apply_only_credentials(workspace: Workspace) -> list[Variable]:
+    return [item for *_, variables in _layers(workspace) for item in variables if item.phase == "apply"]
 
 
 def stored_secrets(workspace: Workspace) -> list[str]:
@@ -131,10 +136,13 @@ def entries(variables: list[Variable], references: References) -> list[Document]
         entry = variable.model_dump(
             by_alias=True, include={"key", "environment_variable", "sensitive", "hcl", "credential"}
         )
+        if variable.phase:
+            entry["phase"] = variable.phase
         if isinstance(variable, RunVariable):
             entry |= variable.engine_rules
         if variable.value_from:
-            found[variable.slot] = entry | references.env(variable.value_from) | {"sensitive": variable.is_secret}
+            reference = references.env(variable.value_from, variable.phase)
+            found[variable.slot] = entry | reference | {"sensitive": variable.is_secret}
         elif variable.value_from_file:
             found[variable.slot] = entry | {"file": variable.value_from_file, "sensitive": True}
         elif variable.dependency_ref:

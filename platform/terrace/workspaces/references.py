@@ -9,14 +9,20 @@ from terrace.variables.references import EnvFromSource, EnvVarSource, KeySource,
 Document = dict[str, Any]
 
 
+def references_for(references: Document, phase: str) -> Document:
+    return {name: item for name, item in references.items() if item.get("phase", phase) == phase}
+
+
 class References:
     """Collects what the pod must resolve. The runner finds each by its id."""
 
     def __init__(self) -> None:
         self.by_id: dict[str, Document] = {}
 
-    def env(self, source: EnvVarSource) -> Document:
-        return self._add({"env": source.as_given()}, sensitive=source.secret_key_ref is not None)
+    def env(self, source: EnvVarSource, phase: str | None = None) -> Document:
+        """The phase is part of the id, so that no other use of the same source can pass for this one."""
+        definition = {"env": source.as_given(), **({"phase": phase} if phase else {})}
+        return self._add(definition, sensitive=source.secret_key_ref is not None)
 
     def volume(self, source: VolumeSource) -> Document:
         return self._add({"volume": source.as_given()}, sensitive=source.is_secret)

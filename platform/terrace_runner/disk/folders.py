@@ -55,6 +55,11 @@ class Folders:
     def is_wrapped(self) -> bool:
         return self.module.resolve() != self.main.resolve()
 
+    def is_apart(self, path: str) -> bool:
+        """Whether it leads to no file of the run, from whichever folder it is read."""
+        is_fixed = Path(path).is_absolute() and not os.path.normpath(path).lstrip("/").startswith("proc/")
+        return is_fixed and not Path(os.path.realpath(path)).is_relative_to(self.root.resolve())
+
     def create(self) -> None:
         with self._locked() as owner:
             if self.unsaved_state.exists():

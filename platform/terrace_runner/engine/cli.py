@@ -22,6 +22,7 @@ from terrace_runner.source.git import advice
 
 # Those that a person would run too. Terrace's own, such as `show`, refuse options that these three share.
 USERS_COMMANDS = ("init", "plan", "apply")
+PLUGIN_DIR = re.compile(r"""-plugin-dir[= ]["']?([^\s"']+)""")
 
 
 class EngineFailed(Failed):
@@ -122,8 +123,18 @@ class Engine:
             _check("plan", result)
         return result.code == 2
 
-    def show_plan(self) -> bytes:
-        return self._read(["show", "-no-color", "-json", *self._early(terraform=(1, 15)), "tfplan"])
+    def install_providers(self, folder: Path, environment: dict[str, str]) -> None:
+        """For another folder than the root module's. Of TF_CLI_ARGS, only a `-plugin-dir` outside the run counts."""
+        given = " ".join(self.environment.get(name, "") for name in ("TF_CLI_ARGS", "TF_CLI_ARGS_init"))
+        options = [f"-plugin-dir={path}" for path in PLUGIN_DIR.findall(given) if self._folders.is_apart(path)]
+        arguments = [f"-chdir={folder}", "init", "-no-color", *options]
+        _check("init", self._run(arguments, environment=environment, quiet=True))
+
+    def show_plan(self, folder: Path | None = None) -> bytes:
+        arguments = ["show", "-no-color", "-json", *self._early(terraform=(1, 15))]
+        if folder:
+            return self._read([*arguments, str(self._folders.plan_file.resolve())], folder)
+        return self._read([*arguments, "tfplan"])
 
     def pull_state(self) -> bytes:
         return self._read(["state", "pull", "-no-color", *self._early(terraform=(1, 15))])
@@ -194,9 +205,9 @@ class Engine:
         record = json.loads(self._record.read_bytes()) if self._record.exists() else {}
         return record.get("backend") or {"type": "local"}
 
-    def _read(self, arguments: Sequence[str]) -> bytes:
+    def _read(self, arguments: Sequence[str], folder: Path | None = None) -> bytes:
         with tempfile.TemporaryFile(dir=self._folders.root) as printed:
-            _check(arguments[0], self._run(arguments, stdout=printed))
+            _check(arguments[0], self._run([f"-chdir={folder}", *arguments] if folder else arguments, stdout=printed))
             printed.seek(0)
             return printed.read()
 

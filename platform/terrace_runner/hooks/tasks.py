@@ -11,6 +11,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
+from terrace_protocol.tasks import TASKS_OF_SECOND_RUNNER
 from terrace_protocol.work import Work
 from terrace_runner.commands import Commands, Result, ending
 from terrace_runner.disk.folders import Folders
@@ -54,6 +55,15 @@ class Tasks:
         if self._folders.pinned_scripts.exists():
             texts = json.loads(self._folders.pinned_scripts.read_bytes())
             self._fetched = {key: None if text is None else text.encode("latin-1") for key, text in texts.items()}
+
+    def fetch_approved_scripts(self) -> None:
+        """From where the spec says, for a runner that cannot trust the bundle's copies."""
+        for task in TASKS_OF_SECOND_RUNNER:
+            for entry in self._work.scripts(task):
+                self._content(entry, self._title(task))
+                position = self._position(entry)
+                if self.script_hashes.get(position) != self._work.reviewed["scripts"].get(position):
+                    raise Failed(f"{self._title(task)} is not the one that was approved.")
 
     def built_in_step(self, task: str) -> AbstractContextManager[None]:
         """For the built-in step, or for the scripts that replace it."""
@@ -132,10 +142,12 @@ class Tasks:
         return file if file.is_file() and file.read_bytes() == _as_on_linux(content) else _write(content, file.parent)
 
     def _content(self, entry: dict[str, Any], what: str) -> bytes | None:
-        position = str(next(index for index, other in enumerate(self._work.tasks) if other is entry))
-        if position not in self._fetched:
+        if (position := self._position(entry)) not in self._fetched:
             self._fetched[position] = self._fetch(entry["script"], what)
         return self._fetched[position]
+
+    def _position(self, entry: dict[str, Any]) -> str:
+        return str(next(index for index, other in enumerate(self._work.tasks) if other is entry))
 
     def _fetch(self, script: dict[str, Any], what: str) -> bytes | None:
         if "path" in script:

@@ -1,7 +1,7 @@
 """The places in which the two sides of a change differ."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from difflib import SequenceMatcher
 from itertools import zip_longest
@@ -72,8 +72,10 @@ def has_same_value(old: Side, new: Side) -> bool:
     return bool(old.exists == new.exists and old.value == new.value and old.text == new.text)
 
 
-def differences(old: Side, new: Side, redactor: Redactor) -> Iterator[Difference]:
-    """The smallest places whose value or sensitivity changes."""
+def differences(
+    old: Side, new: Side, redactor: Redactor, ends_at: Callable[[Path], bool] | None = None
+) -> Iterator[Difference]:
+    """The smallest places whose value or sensitivity changes. With `ends_at`, it says which places are not opened."""
     is_edit = old.value is not None and new.value is not None
 
     def stays_whole(before: Side, after: Side) -> bool:
@@ -87,7 +89,8 @@ def differences(old: Side, new: Side, redactor: Redactor) -> Iterator[Difference
     def walk(before: Side, after: Side, path: Path) -> Iterator[Difference]:
         if has_same_value(before, after) and (before.value is None or before.marks == after.marks):
             return
-        pairs = () if path and stays_whole(before, after) else _pairs(before, after)
+        is_whole = path and (ends_at(path) if ends_at else stays_whole(before, after))
+        pairs = () if is_whole else _pairs(before, after)
         found = [difference for step, one, other in pairs for difference in walk(one, other, (*path, step))]
         yield from found or ([(path, before, after)] if path else [])
 

@@ -77,7 +77,7 @@ class Planning:
         if self.marks.refused:
             values = [planned.plan["variables"].get(name, {}).get("value") for name in self.marks.refused]
             self.unmarked.update(map(text_of, parts_of(values)))
-            self._warn(
+            self.warn(
                 "The engine cannot track a sensitive variable",
                 f"It refuses a sensitive value where the code uses {', '.join(sorted(self.marks.refused))}. "
                 "Terrace hides the value itself, but may miss what the code makes of it. "
@@ -85,8 +85,7 @@ class Planning:
             )
         return planned
 
-    def read(self) -> Plan:
-        printed = self._engine.show_plan()
+    def read(self, printed: bytes) -> Plan:
         self.size = len(printed)
         if self._work.scripts("postplan", "preapply", "apply", "postapply"):
             self._folders.plan_json.write_bytes(printed)
@@ -131,7 +130,7 @@ class Planning:
         printed, lines = "".join(output for output, _ in held.endings), held.lines
         # Until the plan is read, these lines are not safe to log.
         held.lines = []
-        plan = self.read()
+        plan = self.read(self._engine.show_plan())
         held.lines = list(without_copies(lines, plan, self._redactor))
         self._note_unmarked(plan)
         if self.marks.try_more() or self._drop_harmful_marks(plan):
@@ -243,7 +242,7 @@ class Planning:
         held.endings.append((warning, False))
         return True
 
-    def _warn(self, summary: str, detail: str) -> None:
+    def warn(self, summary: str, detail: str) -> None:
         self._commands.diagnostics.read(self._log.write(_warning(summary, detail)), failed=False)
 
 

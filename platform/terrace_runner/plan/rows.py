@@ -115,7 +115,7 @@ class MaskedPlan:
     def _invocation(self, invocation: dict[str, Any]) -> Row:
         trigger = invocation.get("lifecycle_action_trigger")
         event = trigger and re.sub("(?<=.)(?=[A-Z])", "_", trigger["action_trigger_event"]).lower()
-        found = differences(Side(), config_of(invocation), self._redactor)
+        found = self._differences(Side(), config_of(invocation))
         return {
             "address": self.address(invocation["address"]),
             "type": invocation["type"],
@@ -146,7 +146,7 @@ class MaskedPlan:
 
     def _attributes(self, resource: Resource) -> list[Row]:
         old, new = sides_of_resource(resource)
-        found = list(differences(old, new, self._redactor))
+        found = self._differences(old, new)
         forcing: set[Path] = {tuple(path) for path in resource["change"].get("replace_paths") or []}
         enclosing = {path[:length] for path in forcing for length in range(1, len(path) + 1)}
         named = {path[:length] for path, *_ in found for length in range(1, len(path) + 1)}
@@ -160,6 +160,9 @@ class MaskedPlan:
             self._attribute((path, before, after), forces=path in enclosing or _is_below(path, forcing))
             for path, before, after in found
         ]
+
+    def _differences(self, old: Side, new: Side) -> list[Difference]:
+        return list(differences(old, new, self._redactor))
 
     def _outside_secrets(self, path: Path, old: Side, new: Side) -> Path:
         """The start of the path that names no key of a secret."""

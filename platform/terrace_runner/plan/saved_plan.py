@@ -7,10 +7,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from terrace_runner.errors import Failed
+
 # Fields of the protocol buffer in the member `tfplan`. Only OpenTofu has exclusions.
-TARGETS, EXCLUSIONS, MODE = 5, 6, 17
+TARGETS, EXCLUSIONS, BACKEND, MODE = 5, 6, 13, 17
+BACKEND_TYPE = 1
 NORMAL_MODE, DESTROY_MODE = 0, 1
-LENGTH_DELIMITED = 2
+VARINT, LENGTH_DELIMITED = 0, 2
 # An encrypted plan has no fields to read, so its options count, and what the engine printed about it.
 PARTIAL_OPTION = re.compile(r"""(^|[\s"'])--?(target|exclude|refresh-only(?!=false)|destroy(?!=false))""")
 PARTIAL_NOTICE = re.compile("Resource targeting is in effect|This is a refresh-only plan|still matches the config")
@@ -32,13 +35,23 @@ def is_partial(plan_file: Path, environment: dict[str, str], printed: str, *, de
     return TARGETS in fields or EXCLUSIONS in fields or is_other_mode
 
 
-def _fields(message: bytes) -> Iterator[tuple[int, int]]:
-    """Each field's number, with its value or its length. A plan has no fields of fixed width."""
+def backend_of(plan_file: Path) -> str:
+    """The type of the backend that the apply will use, whatever the code says. Empty if the plan names none."""
+    # Protocol buffers merge a message that is repeated.
+    parts = (value for number, value in _fields(member_of(plan_file, "tfplan")) if number == BACKEND)
+    found = dict(_fields(b"".join(part for part in parts if isinstance(part, bytes)))).get(BACKEND_TYPE)
+    return found.decode(errors="replace") if isinstance(found, bytes) else ""
+
+
+def _fields(message: bytes) -> Iterator[tuple[int, int | bytes]]:
+    """Each field's number, with its value. A plan has no fields of fixed width."""
     stream = io.BytesIO(message)
     while stream.tell() < len(message):
         number, wire_type = divmod(_varint(stream), 8)
-        yield number, (value := _varint(stream))
-        stream.seek(value if wire_type == LENGTH_DELIMITED else 0, io.SEEK_CUR)
+        if wire_type not in (VARINT, LENGTH_DELIMITED):
+            raise Failed("The saved plan has a field that Terrace cannot read.")
+        value = _varint(stream)
+        yield number, stream.read(value) if wire_type == LENGTH_DELIMITED else value
 
 
 def _varint(stream: io.BytesIO) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 
 from terrace_hcl.text import Unreadable, decode
 from terrace_hcl.tfvars import read_tfvars
-from terrace_protocol.work import Work
+from terrace_protocol.work import Work, credential_name
 from terrace_runner.disk.folders import Folders
 from terrace_runner.errors import Absent, Failed
 from terrace_runner.source.files import inside, write_new
@@ -36,7 +36,8 @@ class Candidate:
 
 def given(work: Work, *, environment: bool, lenient: bool = False) -> Iterator[Candidate]:
     for entry in (entry for entry in work.variables if entry["environmentVariable"] == environment):
-        stored = work.credentials.get(f"{entry['source']} {entry['key']}") if entry["credential"] else None
+        name = credential_name(entry["source"], entry["key"], entry.get("phase"))
+        stored = work.credentials.get(name) if entry["credential"] else None
         with _tolerance(lenient):
             if (value := references.value_of(entry) if stored is None else stored) is not None:
                 flags = (entry["hcl"], entry["sensitive"], entry["credential"])

@@ -10,7 +10,7 @@ from typing import Any
 
 from terrace_masking.redactor import Redactor
 from terrace_protocol.tasks import TASKS
-from terrace_protocol.work import Work
+from terrace_protocol.work import FRESH_APPLY, Work, for_phase
 from terrace_runner.disk.folders import Folders
 from terrace_runner.errors import Failed
 from terrace_runner.identity.sign_in import SignIn
@@ -32,7 +32,10 @@ class Environment:
         self._redacted: set[str] = set()
         self._sign_in = SignIn()
         self._of_pod = self._protected(list(_of_pod(work)))
-        self._given = self._protected(list(candidates.given(work, environment=True)))
+        self._given = self._of_variables(for_phase(work.variables, "plan"), work.credentials)
+        # What only the apply gets, once it has begun.
+        self.apply_only: list[Candidate] = []
+        self._dropped: set[str] = set()
         self._inherited = {name: value for name, value in os.environ.items() if not name.startswith(NOT_INHERITED)}
         self._own = _use_proxies(work) | _trust(work, folders)
         self.add({"HOME": str(folders.home), "TF_CLI_CONFIG_FILE": str(folders.cli_config), "GIT_TERMINAL_PROMPT": "0"})
@@ -41,9 +44,10 @@ class Environment:
         self._own |= defaults
 
     def renew(self, credentials: dict[str, str]) -> None:
-        """A credential can be rotated, and a file rewritten, while the plan waits."""
-        work = replace(self._work, credentials=credentials)
-        self._given = self._protected(list(candidates.given(work, environment=True)))
+        """For the apply. A credential can be rotated, and a file rewritten, while the plan waits."""
+        entries = for_phase(self._work.variables, "apply")
+        self._given = self._of_variables(entries, credentials)
+        self.apply_only = self._of_variables([entry for entry in entries if "phase" in entry], credentials)
 
     def sign_in(self, sign_in: SignIn) -> None:
         """Refuses at once what any later step would. What the runner's host has set is dropped instead."""
@@ -97,11 +101,26 @@ class Environment:
         self._sign_in.check(found)
         return found
 
+    def drop_handed_on(self) -> None:
+        """The plan's scripts, or its code, could have set PATH or a provider's endpoint."""
+        self._dropped = {item.key for item in self.handed_on() if not item.key.startswith("TF_VAR_")}
+        self._folders.handed_on.unlink(missing_ok=True)
+
+    def check_handed_on_again(self) -> None:
+        """Without one, such as a region, the apply could reach something else than the plan did."""
+        if missing := sorted(self._dropped - {item.key for item in [*self.handed_on(), *self.apply_only]}):
+            raise Failed(
+                f"The plan was not applied. {FRESH_APPLY}, so it does not take over what the plan wrote to "
+                f"{HANDED_ON}. Write it again in a preapply script: {', '.join(missing)}."
+            )
+
     def _chosen(self, variables: list[Candidate]) -> dict[str, str]:
         self._sign_in.check(variables)
         given = {variable.key: variable.value for variable in variables}
         # Some tools take an empty AWS_PROFILE for a name. One that the pod sets must still be overridden.
         for key in self._sign_in.rivals.keys() - {item.key for item in self._of_pod}:
+            given.pop(key, None)
+        for key in self._leading_to_bundle(given) if self._work.distrusts_bundle else ():
             given.pop(key, None)
         for key, value in given.items():
             if "\x00" in value or len(f"{key}={value}".encode(errors="replace")) >= LONGEST_ENTRY:
@@ -117,6 +136,15 @@ class Environment:
             "GIT_ALLOW_PROTOCOL": "https:http:ssh:git" + (":file" if self._work.allow_local_sources else ""),
         }
         return self._own | given | self._sign_in.variables | fixed
+
+    def _leading_to_bundle(self, given: dict[str, str]) -> list[str]:
+        """The variables that could make the engine start a provider that the plan has left."""
+        is_apart = self._folders.is_apart(given.get("TF_CLI_CONFIG_FILE", ""))
+        return ["TF_PLUGIN_CACHE_DIR", "TF_REATTACH_PROVIDERS", *([] if is_apart else ["TF_CLI_CONFIG_FILE"])]
+
+    def _of_variables(self, entries: list[dict[str, Any]], credentials: dict[str, str]) -> list[Candidate]:
+        work = replace(self._work, variables=entries, credentials=credentials)
+        return self._protected(list(candidates.given(work, environment=True)))
 
     def _protected(self, variables: list[Candidate]) -> list[Candidate]:
         if secrets := {item.value for item in variables if item.sensitive} - self._redacted:

@@ -36,6 +36,8 @@ class Case:
     env: dict = field(default_factory=dict)
     engines: list = field(default_factory=lambda: list(REGISTRIES))
     ci: list | None = None
+    # False if it does what an apply with credentials of its own refuses.
+    fresh: bool = True
 
 
 def corpus():

@@ -73,12 +73,14 @@ class BareEngine:
 class ThroughTerrace:
     """A workspace whose every plan waits for approval, and is applied by a second runner."""
 
-    def __init__(self, server, case, repository, version):
-        self.server, self.run = server, None
+    def __init__(self, server, case, repository, version, *, fresh):
+        self.server, self.run, self.fresh = server, None, fresh
+        variables = [{"key": key, "value": value, "environmentVariable": True} for key, value in case.env.items()]
+        variables += [{"key": "WRITER", "value": "only-for-the-apply", "credential": True, "phase": "apply"}] * fresh
         self.workspace = server.api.tenant().workspace(
             git={"url": repository.url, "path": case.path},
             workspace=case.workspace,
-            variables=[{"key": key, "value": value, "environmentVariable": True} for key, value in case.env.items()],
+            variables=variables,
             runner={"holdSeconds": 0},
             autoPlan=False,
             **version,
@@ -108,6 +110,7 @@ class ThroughTerrace:
             self.run.do("approve", planDigest=run["planDigest"])
             run = self._settled()
             assert "Restored the plan bundle in a second runner." in self.run.log()
+            assert ("The saved plan is the one that was reviewed." in self.run.log()) == self.fresh, self.run.log()
             result.fails = "apply" if run["status"] == "failed" else None
         assert run["status"] in ("applied", "no_changes", "failed"), self.run.log()
         result.instances = _instances(self.workspace.state())

@@ -20,12 +20,13 @@ EXTERNAL = "2.3.5"
 
 
 def plays():
-    """Unless a case names its engines for CI, the cases take turns."""
+    """Unless a case names its engines for CI, the cases take turns. So they do in having the saved plan checked."""
     for number, case in enumerate(corpus()):
         in_ci = [case.engines[number % len(case.engines)]] if case.ci is None else case.ci
-        for engine in case.engines:
+        for place, engine in enumerate(case.engines):
+            fresh = case.fresh and (number // 2 + place) % 2 == 0
             marks = () if engine in in_ci else further().marks
-            yield pytest.param(case, engine, id=f"{case.name}-{engine}", marks=marks)
+            yield pytest.param(case, engine, fresh, id=f"{case.name}-{engine}", marks=marks)
 
 
 @pytest.fixture(scope="session")
@@ -61,13 +62,13 @@ def placeholders(packages):
     }
 
 
-@pytest.mark.parametrize(("case", "engine"), list(plays()))
-def test_terrace_does_what_the_engine_does(connected, bare_env, placeholders, tmp_path, case, engine):
+@pytest.mark.parametrize(("case", "engine", "fresh"), list(plays()))
+def test_terrace_does_what_the_engine_does(connected, bare_env, placeholders, tmp_path, case, engine, fresh):
     repository = Repository(tmp_path / "repository")
     repository.commit({"README.md": case.name})
     placeholders = placeholders | {"REGISTRY": REGISTRIES[engine], "REPOSITORY": repository.url}
     bare = BareEngine(programs.obtain(ENGINES[engine]), case, repository, tmp_path, bare_env)
-    terrace = ThroughTerrace(connected, case, repository, {f"{engine}Version": ENGINES[engine].version})
+    terrace = ThroughTerrace(connected, case, repository, {f"{engine}Version": ENGINES[engine].version}, fresh=fresh)
 
     for step in case.steps:
         step.commit(repository, placeholders)

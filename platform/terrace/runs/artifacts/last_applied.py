@@ -71,8 +71,10 @@ def take_code_of(applied: Run, run: Run) -> None:
 def take_all_of(applied: Run, run: Run) -> None:
     """Only credentials and the identity stay those of `run`: any other change waits to be applied, and is no drift."""
     earlier, current = applied.inputs, run.inputs
-    kept = [entry for entry in _still_allowed(applied) if not entry["credential"]]
     credentials = [entry for entry in current["variables"] if entry["credential"]]
+    # Its earlier value may be the one that is now kept from plans.
+    phased = {_slot(entry) for entry in credentials if "phase" in entry}
+    kept = [entry for entry in _still_allowed(applied) if not (entry["credential"] or _slot(entry) in phased)]
     # The bundle has the code. Only a script could want the key.
     ssh_key = earlier["sshKey"] if any(task["script"] for task in earlier.get("tasks", [])) else None
     needed = [*credentials, *earlier["backendConfig"], *earlier.get("env", []), *earlier.get("envFrom", [])]

@@ -8,6 +8,7 @@ from terrace.core.schema import Schema
 from terrace.runs.models import SUCCEEDED, Run
 from terrace.variables.specs import TF_VAR_LEVEL
 from terrace_masking.redactor import Redactor
+from terrace_protocol.work import title_of
 
 
 class Origin(Schema):
@@ -35,7 +36,8 @@ class Resolved(Origin):
 
 
 class VariablesByKey(RootModel[dict[str, Resolved]]):
-    """An environment variable's key begins with `env:`."""
+    """An environment variable's key begins with `env:`. That of a credential with a phase ends in it, as in
+    `env:KEY (apply)`."""
 
 
 class VariablesReport(Schema):
@@ -48,6 +50,7 @@ class VariablesReport(Schema):
 def freeze(run: Run, report: VariablesReport) -> None:
     variables = {key: item.model_copy(update={"change": None}) for key, item in report.variables.items()}
     _forget_undeclared(run, variables)
+    _name_phases(run, variables)
     hidden = _hide_shell_values(run, variables)
     settled = run.workspace.runs.filter(status__in=SUCCEEDED, destroy=False)
     last = settled.order_by("-number").values_list("provenance", flat=True).first()
@@ -58,6 +61,21 @@ def freeze(run: Run, report: VariablesReport) -> None:
             entry.change = "added" if key not in before else "changed" if key in now else "removed"
     shown = {key: variables[key].model_dump(by_alias=True) for key in sorted(variables)}
     run.provenance = {"variables": shown, "digests": report.digests, "hidden": hidden}
+
+
+def _name_phases(run: Run, variables: dict[str, Resolved]) -> None:
+    """The plan's runner knows nothing of what only the apply gets."""
+    for entry in (entry for entry in run.inputs["variables"] if "phase" in entry):
+        plain, name = f"env:{entry['key']}", f"env:{title_of(entry['key'], entry['phase'])}"
+        if entry["phase"] == "plan":
+            if plain in variables and variables[plain].source == entry["source"]:
+                variables[name] = variables.pop(plain)
+        elif not run.plan_only:
+            weaker = variables.get(name)
+            losers = (
+                [Origin(source=weaker.source, level=weaker.level, sensitive=True), *weaker.overridden] if weaker else []
+            )
+            variables[name] = Resolved(source=entry["source"], level=entry["level"], sensitive=True, overridden=losers)
 
 
 def _is_from_shell(origin: Origin) -> bool:

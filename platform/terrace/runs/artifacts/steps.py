@@ -15,7 +15,7 @@ LATEST_START = 2**33
 
 
 class ReportedStep(Schema):
-    name: str = Field(pattern=f"^(restore|({'|'.join(TASKS)})(-delete)?)$")
+    name: str = Field(pattern=f"^(restore|check|({'|'.join(TASKS)})(-delete)?)$")
     status: StepStatus
     script: bool
     image: str = Field(max_length=500)
@@ -29,7 +29,7 @@ class StepsReport(Schema):
 
 class Step(Reply):
     name: str
-    """A task, or `restore` in a second runner. The log has a section `==> NAME` for it."""
+    """A task, or `restore` or `check` in a second runner. The log has a section `==> NAME` for it."""
     status: StepStatus
     script: bool
     """A script of the workspace, rather than a built-in step."""

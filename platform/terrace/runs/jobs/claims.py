@@ -25,13 +25,14 @@ from terrace.runs.jobs.identity_tokens import identity_of
 from terrace.runs.jobs.supervision import UNREACHED_SECONDS, phase_seconds
 from terrace.runs.models import SEALED_IN_RUN, WINDING_DOWN, Phase, Run, Runner, Status
 from terrace.runs.models.run import IS_COMPLETE
+from terrace.runs.phases import credentials_for, needs_fresh_runner
 from terrace.runs.transitions import save
 from terrace.state.models import current_state
 from terrace.tenants.host_access import for_runner, minted_for_runner
-from terrace.workspaces.inputs import closed_sets, credentials_of
+from terrace.workspaces.inputs import apply_only_credentials, closed_sets
 from terrace.workspaces.remotes import project_by_host
 from terrace_masking.spellings import pieces_of
-from terrace_protocol.work import Work, json_name
+from terrace_protocol.work import Work, for_phase, json_name
 
 EARLIER_RUNS = 20
 # Marks a token that was handed out over TLS, and works only there.
@@ -39,7 +40,7 @@ TLS_TOKEN_PREFIX = "tls."
 # The fields of the work that were frozen when the run was queued.
 FROM_INPUTS = (
     *("source", "workspace", "backend", "backend_config", "providers_config", "files", "ssh_key"),
-    *("variables", "tfvars_paths", "variables_from", "variable_files", "tasks", "env", "env_from"),
+    *("tfvars_paths", "variables_from", "variable_files", "tasks", "env", "env_from"),
 )
 
 
@@ -96,8 +97,10 @@ def _hand_over(runner: Runner, nonce: str) -> dict[str, Any]:
         **{field: run.inputs[json_name(field)] for field in FROM_INPUTS},
         compare=run.inputs.get("compare", {}),
         engine=engine,
-        credentials=credentials_of(run.workspace),
         identity=identity_of(run),
+        variables=for_phase(run.inputs["variables"], runner.phase),
+        # What only the apply gets comes with the call that begins it.
+        credentials=credentials_for(run, Phase.PLAN, runner.phase),
         host_credentials=for_runner(run.workspace.tenant),
         known_hosts=settings.KNOWN_HOSTS,
         mirror={
@@ -119,6 +122,8 @@ def _hand_over(runner: Runner, nonce: str) -> dict[str, Any]:
         targets=run.targets,
         replace=run.replace,
         plan_sha256=run.plan_sha256,
+        fresh_apply=needs_fresh_runner(run),
+        reviewed=_reviewed(run) if runner.phase == Phase.APPLY else {},
         allow_local_sources=settings.ALLOW_LOCAL_SOURCES,
         private_ca=settings.PRIVATE_CA,
         # Here and not in the Job, because a proxy's address can hold a password.
@@ -157,6 +162,17 @@ def _code_from(run: Run) -> dict[str, Any]:
     return {"number": earlier.number, "commit": earlier.commit, "variables": planned_origins(earlier)}
 
 
+def _reviewed(run: Run) -> dict[str, Any]:
+    facts = PlanFacts.of(run)
+    return {
+        "scripts": facts.scripts,
+        "providers": {item.source: item.version for item in facts.providers},
+        "backend": run.backend,
+        "isPartial": run.is_partial,
+        "hasJsonPlan": bool(run.plan_json_sha256),
+    }
+
+
 def _marked_variables(run: Run) -> list[str]:
     applied = run.workspace.runs.filter(IS_COMPLETE, status=Status.APPLIED).order_by("-number")
     return PlanFacts.stored(applied.values_list("plan_facts", flat=True).first() or {}).marked_variables
@@ -164,8 +180,10 @@ def _marked_variables(run: Run) -> list[str]:
 
 def _withheld(run: Run) -> set[str]:
     """What an earlier run may have had, and this one's plan must not get."""
-    values = [item.value for closed in closed_sets(run.workspace) for item in closed.variables if item.sensitive]
-    return {piece for value in values if value for piece in pieces_of(value)}
+    closed = [item for each in closed_sets(run.workspace) for item in each.variables if item.sensitive]
+    return {
+        piece for item in [*closed, *apply_only_credentials(run.workspace)] for piece in pieces_of(item.value or "")
+    }
 
 
 def _to_redact(run: Run) -> list[str]:

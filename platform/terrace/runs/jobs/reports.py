@@ -26,6 +26,7 @@ from terrace.runs.jobs.endings import end_runner
 from terrace.runs.jobs.results import note_external, read_external, record_results
 from terrace.runs.models import WINDING_DOWN, Kind, Phase, Run, Runner, Stage, Status, WaitingFor
 from terrace.runs.passage import pass_gates
+from terrace.runs.phases import credentials_for, needs_fresh_runner
 from terrace.runs.queueing import cancel_path_checks
 from terrace.runs.recovery.leftovers import note_leftovers
 from terrace.runs.recovery.restores import compare_serials, count_write, tell_witness
@@ -35,7 +36,6 @@ from terrace.runs.transitions import end_failed, end_planned, end_unchanged, sav
 from terrace.state.actions import save_state
 from terrace.state.document import StateDocument
 from terrace.state.models import StateVersion, current_state
-from terrace.workspaces.inputs import credentials_of
 from terrace_protocol.calls import Directive, Outcome
 
 
@@ -94,6 +94,14 @@ def bundle(runner: Runner) -> Blob:
     blob = _working(runner).bundle
     if blob is None or runner.phase != Phase.APPLY:
         raise NotFound("There is no bundle for this runner.")
+    return blob
+
+
+def reviewed(runner: Runner, part: Literal["changes", "plan_json"]) -> Blob:
+    """The plan as people saw it, or as policies did."""
+    blob: Blob | None = getattr(_working(runner), part)
+    if blob is None or runner.phase != Phase.APPLY:
+        raise NotFound("There is no reviewed plan for this runner.")
     return blob
 
 
@@ -228,6 +236,8 @@ def begin_apply(runner: Runner) -> dict[str, str]:
     with transaction.atomic():
         runner = Runner.lock(runner.run_id, runner.pk)
         run = _working(runner)
+        if runner.phase == Phase.PLAN and needs_fresh_runner(run):
+            raise Forbidden("This apply gets credentials that its plan did not, so only a fresh runner may begin it.")
         if run.applier_id != runner.id:
             if run.status != Status.APPLYING or run.apply_started:
                 raise Conflict(f"The plan may not be applied: the run's status is {run.status}.")
@@ -236,7 +246,7 @@ def begin_apply(runner: Runner) -> dict[str, str]:
         raise Conflict(f"The plan may not be applied. {run.status_message}")
     # Before the answer, so that no copy of the database from before this apply can pass for the current one.
     tell_witness()
-    return credentials_of(run.workspace)
+    return credentials_for(run, Phase.APPLY)
 
 
 def _start_apply(run: Run, runner: Runner) -> None:
@@ -279,9 +289,8 @@ def save_run_state(runner: Runner, data: Content, aside: str) -> StateVersion:
     run = runner.run
     if run.keeps_state_elsewhere:
         aside = f"the engine could not save it in the {run.backend} backend; download it and `state push` it"
-    version = save_state(
-        run.workspace, data, run_id=run.id, author=run.actor, secrets=run.secret_values, set_aside=aside
-    )
+    secrets = [*run.secret_values, *credentials_for(run, Phase.APPLY).values()]
+    version = save_state(run.workspace, data, run_id=run.id, author=run.actor, secrets=secrets, set_aside=aside)
     count_write()
     if runner.ended_at and (version.set_aside or not aside):
         # Whoever acknowledged the run did not know of this.

@@ -8,12 +8,14 @@ from django.conf import settings
 from terrace.core.errors import Conflict
 from terrace.executors.base import Launch
 from terrace.runs.models import Phase, Run, Runner
+from terrace.runs.phases import needs_fresh_runner
 from terrace.variables.limited_sets import why_closed
 from terrace.workspaces.closed_secrets import why_unreadable
 from terrace.workspaces.inputs import closed_sets, lost_sets
 from terrace.workspaces.pod_policy import not_allowed
-from terrace.workspaces.references import Document
-from terrace_protocol.tasks import TASKS, TASKS_OF_SECOND_RUNNER, entries_for
+from terrace.workspaces.references import Document, references_for
+from terrace_protocol.tasks import TASKS, TASKS_OF_SECOND_RUNNER, entries_for, scripts_for
+from terrace_protocol.work import FRESH_APPLY
 
 
 def check_runner_possible(run: Run) -> None:
@@ -27,6 +29,8 @@ def check_runner_possible(run: Run) -> None:
     _check_sets(run)
     if cause := why_unreadable(run.workspace, run.references, pod):
         raise Conflict(cause)
+    if needs_fresh_runner(run):
+        _check_out_of_plans_reach(run)
     if settings.IN_CLUSTER_MODE:
         return
     if fields := _in_need_of_a_pod(pod):
@@ -41,7 +45,8 @@ def launch_of(runner: Runner) -> Launch:
     names = TASKS_OF_SECOND_RUNNER if runner.phase == Phase.APPLY else TASKS[: -3 if run.plan_only else None]
     tasks = tasks_for(run, ["setup"] if run.is_path_check else names)
     references = {name: definition for task in tasks for name, definition in task["references"].items()}
-    return replace(launch, references=references | launch.references, pod={**launch.pod, "tasks": tasks})
+    references |= references_for(launch.references, runner.phase)
+    return replace(launch, references=references, pod={**launch.pod, "tasks": tasks})
 
 
 def tasks_for(run: Run, names: Collection[str]) -> list[Document]:
@@ -57,6 +62,22 @@ def _check_sets(run: Run) -> None:
     for item in closed_sets(run.workspace):
         if any(entry["source"] == f"set:{item.name}" for entry in run.inputs["variables"]):
             raise Conflict(f"Queue the run again: {why_closed(item.name, item.document)}.")
+
+
+def _check_out_of_plans_reach(run: Run) -> None:
+    """The fresh runner must get nothing that a plan can write, apart from the bundle, which it checks."""
+    for volume in [*run.pod.get("volumes", []), *(item.get("volume", {}) for item in run.references.values())]:
+        # Even a claim that this workspace only reads can be written by another's plan.
+        if "persistentVolumeClaim" in volume or not volume.get("csi", {"readOnly": True}).get("readOnly"):
+            raise Conflict(
+                f"{FRESH_APPLY}, so it cannot mount a volume that a plan could write. "
+                "Use emptyDir or ephemeral instead of a persistentVolumeClaim, and make a csi volume readOnly."
+            )
+    for entry in scripts_for(run.inputs["tasks"], TASKS_OF_SECOND_RUNNER, deleting=run.deleting):
+        if "path" in entry["script"] and "sha256" not in entry["script"]:
+            raise Conflict(
+                f"{FRESH_APPLY}, and a plan could rewrite {entry['script']['path']}. Give that script a sha256."
+            )
 
 
 def _in_need_of_a_pod(pod: Document) -> list[str]:

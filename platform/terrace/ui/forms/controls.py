@@ -62,8 +62,10 @@ def control(shape: Shape, name: str, typed: QueryDict) -> Control:
         return Control(shape, name, text, withheld=not text and name in typed.getlist("withheld"))
     if shape.nullable and name not in typed:
         return Control(shape, name)
-    kind = typed.get(below(name, "kind"))
-    is_sensitive = kind == "credential" or any(typed.get(below(name, flag)) for flag in ("sensitive", "credential"))
+    kind = typed.get(below(name, "kind"), "")
+    is_sensitive = kind.startswith("credential") or any(
+        typed.get(below(name, flag)) for flag in ("sensitive", "credential")
+    )
     # The value of an output's row only names the output.
     secret = {*SECRETS, *(["value"] if is_sensitive and kind not in OUTPUT_KINDS else [])}
     children = [control(child, below(name, key), typed) for key, child in shape.fields.items()]

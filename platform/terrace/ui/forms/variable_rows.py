@@ -1,4 +1,4 @@
-"""Translates between a spec's variables and their one-line rows, which have a kind in place of three flags."""
+"""Translates between a spec's variables and their one-line rows, which have a kind in place of their flags."""
 
 from collections.abc import Collection
 from typing import Any
@@ -6,13 +6,17 @@ from typing import Any
 from terrace.core.errors import Invalid
 from terrace.ui.forms.links import link_from, link_text
 from terrace.variables.specs import Variable
+from terrace_protocol.work import title_of
 
 Row = dict[str, Any]
 REFERENCES = ("valueFrom", "valueFromFile", "dependencyRef")
-FLAGS = {
+CREDENTIAL = {"environmentVariable": True, "credential": True, "sensitive": True}
+FLAGS: dict[str, dict[str, Any]] = {
     "hcl": {"hcl": True},
     "env": {"environmentVariable": True},
-    "credential": {"environmentVariable": True, "credential": True, "sensitive": True},
+    "credential": CREDENTIAL,
+    "credential-plan": CREDENTIAL | {"phase": "plan"},
+    "credential-apply": CREDENTIAL | {"phase": "apply"},
     "env-output": {"environmentVariable": True},
 }
 OUTPUT_KINDS = ("output", "env-output")
@@ -33,14 +37,15 @@ def as_row(stored: dict[str, Any]) -> Row:
     kind = "env" if variable.environment_variable else "hcl" if variable.hcl else "text"
     reference = described_reference(variable)
     return row | {
-        "kind": "credential" if variable.credential else kind,
+        "kind": f"credential-{variable.phase}" if variable.phase else "credential" if variable.credential else kind,
         "value": variable.value or "",
         "from": reference,
     }
 
 
 def slot_of(row: Row) -> str:
-    return f"{'env' if 'environmentVariable' in FLAGS.get(row.get('kind', ''), {}) else 'var'}:{row.get('key', '')}"
+    flags = FLAGS.get(row.get("kind", ""), {})
+    return f"{'env' if 'environmentVariable' in flags else 'var'}:{title_of(row.get('key', ''), flags.get('phase'))}"
 
 
 def from_rows(rows: list[Row], stored: dict[str, Any], secrets: Collection[str]) -> list[dict[str, Any]]:

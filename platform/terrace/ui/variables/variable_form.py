@@ -26,7 +26,7 @@ from terrace.variables.models import VariableSet
 from terrace.variables.specs import Variable
 from terrace.workspaces.models import Workspace
 
-FIRST = ("key", "value", "description", "sensitive", "hcl", "environmentVariable", "credential")
+FIRST = ("key", "value", "description", "sensitive", "hcl", "environmentVariable", "credential", "phase")
 WITHOUT_TEXT = (*REFERENCES, "sensitive", "credential")
 
 
@@ -112,7 +112,7 @@ def _form(request: HttpRequest, user: User, owner: Workspace | VariableSet) -> V
     if isinstance(owner, VariableSet):
         fields.remove("dependencyRef")
     elif key and not slot:
-        start = overriding(owner, key, is_environment="environment" in request.GET)
+        start = overriding(owner, key, is_environment="environment" in request.GET, phase=query(request, "phase"))
     return VariableForm(request, Variable, start, fields, owner=owner)
 
 
@@ -121,7 +121,7 @@ def _with(variables: dict[str, Any], slot: str, typed: dict[str, Any], *, has_se
     before = variables.get(slot, {})
     variable = Variable.parse(typed if before and "value" not in before else with_a_value(typed))
     if variable.slot != slot and variable.slot in variables:
-        raise Invalid({"key": f"there is a variable {variable.key} already"})
+        raise Invalid({"key": f"there is a variable {variable.title} already"})
     if has_secret and variable.key != before["key"] and variable.value is None and not variable.is_reference:
         raise Invalid({"value": NEW_KEY})
     return variables | {slot or variable.slot: variable.as_given()}

@@ -56,7 +56,7 @@ def _show(
         variable = Variable.stored(item)
         if variable.slot not in secrets or variable.is_reference or not variable.sensitive:
             return item
-        keys.append(f"env.{variable.key}" if variable.environment_variable else variable.key)
+        keys.append(f"{variable.phase or 'env'}.{variable.key}" if variable.environment_variable else variable.key)
         return item | {"valueFrom": {"secretKeyRef": {"name": secret_name, "key": keys[-1]}}}
 
     if variables := manifest["spec"].get("variables"):

@@ -1,0 +1,1 @@
+"""What a second runner checks before it gets credentials that the plan did not have."""

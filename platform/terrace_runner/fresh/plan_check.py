@@ -1,0 +1,94 @@
+"""Shows the saved plan again, and compares it with what people and policies saw."""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Iterator
+from typing import Any
+
+from terrace_hcl.lock_files import NAME
+from terrace_hcl.text import load_exact
+from terrace_protocol.work import Work
+from terrace_runner.client.server import Server
+from terrace_runner.disk.folders import Folders
+from terrace_runner.engine.cli import Engine
+from terrace_runner.engine.front import Front
+from terrace_runner.engine.lock_file import LockFile
+from terrace_runner.engine.mirror import provider_mirror
+from terrace_runner.errors import Failed
+from terrace_runner.fresh.comparison import difference_in_json, difference_in_rows
+from terrace_runner.plan.document import Plan, without_new_marks
+from terrace_runner.plan.saved_plan import is_partial
+from terrace_runner.plan.triggers import Triggers
+from terrace_runner.reporting.log import Log
+
+NOT_REVIEWED = "The saved plan is not the one that was reviewed"
+
+
+class PlanCheck:
+    def __init__(self, work: Work, folders: Folders, server: Server, engine: Engine, log: Log) -> None:
+        self._work, self._folders, self._server, self._engine, self._log = work, folders, server, engine, log
+        self._judged: Plan | None = self._fetch("json-plan") if work.reviewed["hasJsonPlan"] else None
+
+    def show(self) -> bytes:
+        """In an empty folder, so that the engine reads nothing else of the bundle. It leaves the providers for init."""
+        root, folder = self._folders.main.resolve(), self._folders.root / "check"
+        folder.mkdir()
+        if required := self._providers(LockFile.of(root)):
+            shutil.copyfile(root / NAME, folder / NAME)
+            (folder / "main.tf.json").write_text(json.dumps({"terraform": {"required_providers": required}}))
+            front = Front(self._server, self._folders, self._log, fresh=False)
+            with front, provider_mirror(self._work, self._folders, front) as environment:
+                self._engine.install_providers(folder, environment)
+            (folder / "main.tf.json").unlink()
+        printed = self._engine.show_plan(folder)
+        if (providers := folder / ".terraform" / "providers").exists():
+            (root / ".terraform").mkdir(exist_ok=True)
+            providers.rename(root / ".terraform" / "providers")
+        return printed
+
+    def compare(self, plan: Plan) -> None:
+        if is_partial(self._folders.plan_file, {}, "", destroy=self._work.destroy) > self._work.reviewed["isPartial"]:
+            raise Failed(f"{NOT_REVIEWED}: it was made with other options.")
+        shown = self._fetch("plan")
+        # A plan that changes only what the state records is reported without the updates that only add a mark.
+        if (place := self._difference(shown, plan)) and self._difference(shown, without_new_marks(plan)):
+            raise Failed(f"{NOT_REVIEWED}: it differs in {place}.")
+        self._log.write("The saved plan is the one that was reviewed.\n")
+
+    def _difference(self, shown: dict[str, Any], plan: Plan) -> str:
+        triggers = Triggers(plan, self._engine, self._folders.main.resolve())
+        if place := difference_in_rows(shown, plan, triggers.of):
+            return place
+        field = "" if self._judged is None else difference_in_json(self._judged, plan)
+        return field and f"the {field} that policies judge"
+
+    def _providers(self, lock: LockFile) -> dict[str, dict[str, str]]:
+        """Showing a plan starts its providers, so only those that policies saw are installed."""
+        versions = self._work.reviewed["providers"]
+        if {source: version or "" for source, version in lock.versions.items()} != versions:
+            raise Failed(f"{NOT_REVIEWED}: it has other providers.")
+        named = None if self._judged is None else set(_providers_in(self._judged))
+        return {
+            f"p{number}": {"source": source, "version": version}
+            for number, (source, version) in enumerate(versions.items())
+            if named is None or named & {source, source.rpartition("/")[2]}
+        }
+
+    def _fetch(self, path: str) -> Any:
+        with tempfile.TemporaryFile(dir=self._folders.root) as file:
+            self._server.download(path, file)
+            return load_exact(file.read())
+
+
+def _providers_in(plan: Plan) -> Iterator[str]:
+    """Engines before 1.2 give only the short name of a provider that no resource uses."""
+    for config in (plan.get("configuration", {}).get("provider_config") or {}).values():
+        yield config.get("full_name") or config["name"]
+    modules = [plan.get("prior_state", {}).get("values", {}).get("root_module", {})]
+    resources = [*plan.get("resource_changes", []), *plan.get("resource_drift", [])]
+    while modules:
+        module = modules.pop()
+        modules += module.get("child_modules", [])
+        resources += module.get("resources", [])
+    yield from (resource["provider_name"] for resource in resources)
