@@ -102,7 +102,7 @@ def values_of(workspace):
 def test_no_result_of_a_secret_is_shown(connected, tenant, host, seed, engine):
     dice = random.Random(seed * SEED)
     forge = GitHub(host, {"main.tf": module(dice)})
-    send, source = connect(tenant, host, forge), {"url": forge.repository.url, "pullRequests": True}
+    send, source = connect(tenant, forge), {"url": forge.repository.url, "pullRequests": True}
     with Receiver() as receiver, viewer_of(tenant) as viewer:
         channel = {"kind": "webhook", "url": receiver.url, "signingSecret": SIGNING_SECRET}
         connected.api.call("POST", f"{tenant.path}notification-channels/", {"name": "hook", "spec": channel})

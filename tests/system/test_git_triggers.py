@@ -6,7 +6,7 @@ from contextlib import closing
 import httpx
 import pytest
 
-from tests.support.forges import FORGES, GitHub, push
+from tests.support.forges import FORGES, GitHub, GitHubApp, push
 from tests.support.local import LocalTerrace
 from tests.support.modules import GREETING, Repository
 from tests.support.waiting import eventually
@@ -19,8 +19,8 @@ def greeting(word):
     return {"modules/words/main.tf": GREETING.replace("hello", word)}
 
 
-def connect(tenant, host, forge):
-    tenant.credential("git", **forge.credential)
+def connect(tenant, forge):
+    tenant.credential("git", **(forge.app or forge).credential)
     webhook = tenant.api.call("POST", f"{tenant.path}git-webhook/")
     forge.secret = webhook["secret"]
     return lambda event: httpx.post(webhook["url"], headers=event[0], content=event[1], trust_env=False, timeout=60)
@@ -34,7 +34,7 @@ def next_run(workspace, number):
 @pytest.mark.parametrize("service", FORGES)
 def test_a_pull_request_is_reported_and_its_merge_applied(connected, tenant, host, service):
     forge = service(host, FILES)
-    repository, send = forge.repository, connect(tenant, host, forge)
+    repository, send = forge.repository, connect(tenant, forge)
     app = tenant.workspace(git={"url": repository.url, "path": "app", "pullRequests": True}, autoPlan=False)
     app.patch(autoPlan=True)
     head = push(repository, greeting("marker"), "change")
@@ -62,7 +62,9 @@ def test_a_pull_request_is_reported_and_its_merge_applied(connected, tenant, hos
 
 def test_a_pull_request_elsewhere_in_a_monorepo_plans_nothing(tenant, host):
     forge = GitHub(host, FILES)
-    send = connect(tenant, host, forge)
+    # Its runners clone the private repository with the App's tokens.
+    GitHubApp(forge)
+    send = connect(tenant, forge)
     source = {"url": forge.repository.url, "pullRequests": True}
     workspaces = [tenant.workspace(name, git={**source, "path": name}, autoPlan=False) for name in ("app", "newer")]
     head = push(forge.repository, {"README.md": "Words"}, "change")
@@ -77,7 +79,7 @@ def test_a_pull_request_elsewhere_in_a_monorepo_plans_nothing(tenant, host):
 def test_a_pull_request_concerns_whoever_may_read_its_files(tenant, host):
     computed = 'output "words" { value = file("${dirname(path.cwd)}/words.txt") }\nresource "terraform_data" "x" {}'
     forge = GitHub(host, FILES | {"computed/main.tf": computed, "words.txt": "old"})
-    send = connect(tenant, host, forge)
+    send = connect(tenant, forge)
     extras = {"computed": {"path": "computed"}, "listed": {"triggerPaths": ["*.txt"]}, "other": {"triggerPaths": ["a"]}}
     source = {"url": forge.repository.url, "path": "app", "pullRequests": True}
     workspaces = [tenant.workspace(name, git=source | extra, autoPlan=False) for name, extra in extras.items()]
