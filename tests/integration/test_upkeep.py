@@ -29,7 +29,8 @@ def stored(cast, applying, settings):
     applying.upload(STATE).finish()
     cast.editor("PUT", f"{APP}variables/name/", {"value": "secret", "sensitive": True})
     cast.admin("POST", "tenants/acme/variable-sets/", {"name": "shared"})
-    cast.admin("POST", "tenants/acme/credentials/", {"name": "git", "spec": {"host": "git.test", "token": "secret"}})
+    credential = {"host": "git.test", "token": "secret", "reportToken": "another"}
+    cast.admin("POST", "tenants/acme/credentials/", {"name": "git", "spec": credential})
     channel = {"name": "chat", "spec": {"kind": "slack", "url": "https://hooks.test/secret"}}
     cast.admin("POST", "tenants/acme/notification-channels/", channel)
     cast.admin("POST", "tenants/acme/git-webhook/")
