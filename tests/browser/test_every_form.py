@@ -31,6 +31,8 @@ NO_CHANGES = ["user.sign_in_failed", "state.compare"]
 DELETION = "settings/?section=deletion"
 CODE = {"^source$": "inline", "inline$": "# code"}
 APP, NEW = {"^name$": "app"}, {"^name$": "new"}
+# The set selects no workspace, so that it leaves other scenes' plans alone.
+REGO = {r"\.value$": 'package main\ndeny contains "no"', "^workspaces$": "none"}
 
 
 @dataclass
@@ -79,6 +81,12 @@ FORMS = {
     "S/delete/": Form("{s.set}", APP),
     "S/import/": Form("{s.set}import/", {"^text": 'size = "2"', "format|kind": "tfvars"}),
     "S/variable/": Form("{s.set}variable/", {"^key": "more", "^value$": "2"}),
+    "new/policy-set/": Form("/new/policy-set/", {"^name$": "{s.name}", **REGO}),
+    "policy-sets/<name>/": Form("{s.platform_set}", {"^description": "After"}),
+    "policy-sets/<name>/delete/": Form("{s.platform_set}", {"^name$": "{s.name}"}),
+    "T/new/policy-set/": Form("{s.tenant}new/policy-set/", {**NEW, **REGO}),
+    "T/policy-sets/<name>/": Form("{s.policy_set}", {"^description": "After"}),
+    "T/policy-sets/<name>/delete/": Form("{s.policy_set}", APP),
     "W/": Form("{s.applied}", adds=True),
     "W/edit/": Form("{s.workspace}edit/", {"inline$": "# other"}),
     "W/delete/": Form("{s.applied}" + DELETION, {**APP, "resources": "destroy"}),
@@ -101,6 +109,7 @@ FORMS = {
     "R/again/": Form("{s.waiting}", adds=True),
     "R/approve/": Form("{s.waiting}", {"comment": "Why"}),
     "R/reject/": Form("{s.waiting}", {"comment": "Why"}),
+    "R/override/": Form("{s.denied}", {"reason": "Why"}),
     "R/force-stop/": Form("{s.stuck}"),
     "R/cancel/": Form("{s.waiting}"),
     "R/acknowledge/": Form("{s.interrupted}"),
@@ -114,6 +123,7 @@ ADMIN = {
     "tenants/runnamespace": ("{s.tenant_name}-far", {**IN_TENANT, "^name$": "{s.name}-new"}, None, True),
     "tenants/member": ("{s.member.pk}", {**IN_TENANT, "username": "{s.user.username}"}, {"role": "editor"}, True),
     "variables/variableset": ("{s.set_id}", {**BY_NAME, **NEW}, {"^description": "After"}, True),
+    "policies/policyset": ("{s.policy_set_id}", {**BY_NAME, **NEW, **REGO}, {"^description": "After"}, True),
     "workspaces/workspace": ("{s.row.pk}", {**BY_NAME, **NEW, **CODE}, {"inline$": "# other"}, False),
 }
 for model, (row, new, change, is_removable) in ADMIN.items():

@@ -10,6 +10,7 @@ from axe_playwright_python.sync_playwright import Axe
 
 from tests.support.api import UNATTENDED
 from tests.support.modules import GREETING
+from tests.support.policies import rego
 from tests.support.receivers import Receiver
 from tests.support.routes import known_routes, spelled_out
 from tests.support.tiers import further
@@ -17,7 +18,7 @@ from tests.support.waiting import eventually
 from tests.support.workload import CLOUDS, vault_at
 
 MARKUP = """"'></textarea></pre><img src=x onerror=alert(1)><b class=injected>"""
-NO_PAGES = re.compile(r"^(api|accounts|forms|\.well-known)/|(login|export|download|log|R/changes?)/$")
+NO_PAGES = re.compile(r"^(api|accounts|forms|policy-previews|\.well-known)/|(login|export|download|log|R/changes?)/$")
 CODE = f"""
 variable "text" {{}}
 variable "password" {{ sensitive = true }}
@@ -63,6 +64,12 @@ def fill(api, label):
     api.call("POST", f"{tenant.path}service-accounts/", {"name": "app", "role": "editor"})
     for path in (f"{tenant.path}service-accounts/app/tokens/", "users/admin/tokens/"):
         api.call("POST", path, {"name": f"{label} {MARKUP}"})
+    said = json.dumps(f"terraform_data.each[{json.dumps(MARKUP)}] {MARKUP}")
+    policies = {"files": rego(f"warn contains {said}", f"# {MARKUP}"), "description": MARKUP}
+    api.call("POST", f"{tenant.path}policy-sets/", {"name": "app", "spec": policies | {"workspaces": ["app", MARKUP]}})
+    # It selects no tenant, since other tests share the server. Each form of this test would make it.
+    shared = api.http.post("policy-sets/", json={"name": "app", "spec": policies | {"tenants": [MARKUP]}})
+    assert shared.status_code in (201, 409)
     tasks = [{"for": ["postplan"], "script": {"inline": f"true\n# {MARKUP}"}}]
     workspace = tenant.workspace(inline=CODE, variables=variables, tasks=tasks, allOutputs=True)
     identity = {**CLOUDS, "vault": vault_at("https://vault.example.com") | {"planRole": None}}

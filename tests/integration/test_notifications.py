@@ -142,6 +142,7 @@ def test_each_event_reaches_the_channels_that_want_it(cast, add, receiver, runne
             "id": str(first.run_id),
             "number": 1,
             "status": "applied",
+            "needsOverride": False,
             "planOnly": False,
             "destroy": False,
             "trigger": {"kind": "change", "actor": "editor", "commit": ""},

@@ -6,6 +6,7 @@ from django.test.utils import CaptureQueriesContext
 
 from terrace.runs.scheduling import dispatcher
 from terrace.workspaces.models import Workspace
+from tests.integration.test_policy_gate import OWN, PLATFORM, save, work
 from tests.support.modules import GREETING, state_file
 
 pytestmark = pytest.mark.exhaustive
@@ -61,6 +62,30 @@ def test_each_list_makes_the_same_few_queries_at_any_size(cast, grow):
 
     assert len(cast.admin("GET", "inbox/")["results"]) == 9
     assert small == {path: count(path) for path in QUERIES} == QUERIES
+
+
+def test_more_policy_sets_cost_a_page_no_query(cast, waiting):
+    browser, of_run = cast.admin.browser(), [f"/{waiting.path}{part}" for part in ("", "changes/", "evidence/")]
+    pages = [(browser, path) for path in (f"/{OWN}", "/tenants/acme/workspaces/app/", "/tenants/acme/audit/", *of_run)]
+    pages += [
+        (browser, "/inbox/"),
+        *((cast.root.browser(), path) for path in (f"/{PLATFORM}", "/admin/policies/policyset/")),
+    ]
+
+    def count(client, path):
+        client.get(path)
+        with CaptureQueriesContext(connection) as queries:
+            assert client.get(path).status_code == 200
+        return len(queries)
+
+    def counts_with(*names):
+        for name in names:
+            save(cast, PLATFORM, name, enforcement="overridable")
+            save(cast, OWN, name, enforcement="overridable")
+        work(cast)
+        return {path: count(client, path) for client, path in pages}
+
+    assert counts_with("a") == counts_with("b", "c")
 
 
 def test_pages_of_the_fleet_follow_on_from_each_other(cast, waiting, monkeypatch):

@@ -49,7 +49,7 @@ def post(person, runner, what, **form):
 
 
 def listed(person, runner, query):
-    return [row.address for row, _ in person.browser().get(f"/{runner.path}?{query}").context["rows"]]
+    return [row.address for row, *_ in person.browser().get(f"/{runner.path}?{query}").context["rows"]]
 
 
 def test_changes_are_ordered_filtered_searched_and_paged(cast, runner_for):

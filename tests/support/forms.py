@@ -15,7 +15,7 @@ class _Forms(HTMLParser):
         given = dict(attributes)
         if tag == "template":
             self.in_template = True
-        elif self.in_template:
+        elif self.in_template or (tag == "input" and "name" not in given):
             return
         elif tag == "form":
             self.forms.append({})

@@ -6,12 +6,15 @@ from functools import cached_property
 from django.utils import timezone
 
 from terrace.accounts.models import User
+from terrace.policies.models import PolicySet
 from terrace.runs.models import Run
+from terrace.runs.tasks import judge_plans
 from terrace.tenants.models import Tenant
 from terrace.variables.models import VariableSet
 from terrace.workspaces.models import Workspace
 from tests.integration.conftest import Person, ScriptedRunner
 from tests.support.modules import GREETING, state_file
+from tests.support.policies import NO_CREATIONS
 
 PASSWORD = "a password for the walk"
 
@@ -67,6 +70,25 @@ class Scene:
     @property
     def set_id(self):
         return self.set and VariableSet.objects.get(tenant__name=self.name).pk
+
+    @cached_property
+    def policy_set(self):
+        return self.make("policy-sets", files=NO_CREATIONS, enforcement="overridable")
+
+    @property
+    def policy_set_id(self):
+        return self.policy_set and PolicySet.objects.get(tenant__name=self.name).pk
+
+    @cached_property
+    def platform_set(self):
+        self.api("POST", "policy-sets/", {"name": self.name, "spec": {"files": NO_CREATIONS, "tenants": ["none"]}})
+        return f"/policy-sets/{self.name}/"
+
+    @property
+    def denied(self):
+        page = self.policy_set and self.waiting
+        judge_plans(str(self.tenant_id))
+        return page
 
     @cached_property
     def credential(self):

@@ -1,23 +1,27 @@
 // Asks for what a decision needs before the form is sent, so that nothing typed is lost. The server checks it too.
-const form = document.getElementById("decide");
+const VERBS = { approve: "approve", "override-denial": "apply" };
+// The override's form can arrive after the page.
+const decisionForm = (element) => element.closest("#decide, #override");
 
-function lacking(button) {
-  const { comment, confirm } = form.elements;
+function lacking(form, button) {
+  const { comment, confirm, reason } = form.elements;
   if (button?.id === "reject" && !comment.value.trim()) return [comment, "Give a reason for the rejection."];
-  if (button?.id === "approve" && confirm && confirm.value.trim() !== confirm.dataset.name) {
-    return [confirm, `This plan destroys resources. Type ${confirm.dataset.name} to approve it.`];
+  if (reason && !reason.value.trim()) return [reason, "Give a reason for the override."];
+  if (VERBS[button?.id] && confirm && confirm.value.trim() !== confirm.dataset.name) {
+    return [confirm, `This plan destroys resources. Type ${confirm.dataset.name} to ${VERBS[button.id]} it.`];
   }
   return [];
 }
 
-function forgive() {
-  for (const field of form.elements) field.setCustomValidity("");
+function forgive({ target }) {
+  for (const field of decisionForm(target)?.elements ?? []) field.setCustomValidity("");
 }
 
-form.addEventListener("input", forgive);
-form.addEventListener("click", forgive);
-form.addEventListener("submit", (event) => {
-  const [field, message] = lacking(event.submitter);
+const page = document.getElementById("run-state");
+page.addEventListener("input", forgive);
+page.addEventListener("click", forgive);
+page.addEventListener("submit", (event) => {
+  const [field, message] = decisionForm(event.target) ? lacking(event.target, event.submitter) : [];
   if (!field) return;
   event.preventDefault();
   field.setCustomValidity(message);

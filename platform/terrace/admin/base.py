@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from typing import Any, ClassVar, TypeVar
 from urllib.parse import urlencode
 
@@ -40,6 +41,7 @@ class ActionAdmin(admin.ModelAdmin[Row]):
     add_form: type[AdminForm] | None = None
     edit_form: type[AdminForm] | None = None
     removal_verb = "Delete"
+    saves_in_transaction = True
     # Relations that links filter the list by, though they have too many values to offer.
     further_lookups: tuple[str, ...] = ()
     # Further parts of an object's page.
@@ -112,7 +114,7 @@ class ActionAdmin(admin.ModelAdmin[Row]):
         if request.method == "POST":
             if form is None:
                 raise read_only or Forbidden(f"This {self.noun} is read-only.")
-            with transaction.atomic():
+            with transaction.atomic() if self.saves_in_transaction else nullcontext():
                 if (saved := form.submit()) and row is None:
                     self.confirm_new(request, saved)
             if saved:

@@ -21,6 +21,7 @@ from terrace.core import exact_json
 from terrace.outputs.actions import read_outputs
 from terrace.runs.models import Run
 from terrace.runs.public import read_plan
+from terrace.ui.templatetags.wording import run_status
 
 MOST_CHANGES = 200
 
@@ -53,7 +54,7 @@ class Runs(ActionAdmin[Run]):
 
     @admin.display(description="Status", ordering="status")
     def state(self, run: Run) -> str:
-        return badge(run.status, run.get_status_display())
+        return badge(run.status, run_status(run))
 
     def facts(self, row: Run) -> dict[str, object]:
         return {

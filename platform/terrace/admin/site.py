@@ -8,7 +8,7 @@ from django.urls import URLPattern, URLResolver, include, path, reverse
 from django.views.decorators.http import require_safe
 
 from terrace.accounts.models import User
-from terrace.admin import accounts, records, tenants, workspaces
+from terrace.admin import accounts, policies, records, tenants, workspaces
 from terrace.admin.base import ActionAdmin
 from terrace.core.errors import Invalid
 from terrace.core.schema import UNSTORABLE
@@ -21,6 +21,7 @@ SECTIONS: list[type[ActionAdmin[Any]]] = [
     tenants.Namespaces,
     tenants.Members,
     workspaces.Sets,
+    policies.PolicySets,
     workspaces.Workspaces,
     records.Runs,
     records.Events,

@@ -11,6 +11,7 @@ from terrace.admin.forms import OVERWRITE
 from terrace.core.db.connection import undone_if
 from terrace.core.errors import Conflict, Forbidden, Invalid, Refusal
 from terrace.core.schema import Schema
+from terrace.policies.models import PolicySet
 from terrace.tenants.models import Tenant
 from terrace.ui.common.pages import posted
 from terrace.ui.common.yaml_text import as_yaml
@@ -19,7 +20,7 @@ from terrace.ui.forms.schema_form import SchemaForm
 from terrace.variables.models import VariableSet
 from terrace.workspaces.models import Workspace
 
-Row = TypeVar("Row", bound=Tenant | VariableSet | Workspace)
+Row = TypeVar("Row", bound=PolicySet | Tenant | VariableSet | Workspace)
 
 
 class SpecForm(SchemaForm):

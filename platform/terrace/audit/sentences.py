@@ -32,8 +32,8 @@ SENTENCES = {
     "workspace.force_unlock": "{actor} broke the lock that {holder} held on the workspace {target}",
     "run.queue": "{actor} queued {run}",
     "run.approve": "{actor} approved {run}",
-    "run.judge": "{actor} judged {run} by the policy set {set}, with the result {result}",
-    "run.override": "{actor} overrode a policy's denial of {run}",
+    "run.judge": "{actor} judged {run} by the policy set {set}",
+    "run.override": "{actor} overrode the denial of {run} by {set_names}",
     "run.rejected": "{actor} rejected {run}",
     "run.apply": "{actor} began to apply {run}",
     "run.applied": "{actor} applied {run}",
@@ -94,6 +94,10 @@ WITHOUT_SUMMARY = {"member.add", "member.update"}
 ENDINGS = {
     ("workspace.create", "retainedState", True): " in place of a deleted one, with any state that it left",
     ("workspace.delete", "destroyed", False): " and kept its resources",
+    ("run.judge", "result", "pass"): ", which passed it",
+    ("run.judge", "result", "warn"): ", which had warnings",
+    ("run.judge", "result", "deny"): ", which denied it",
+    ("run.judge", "result", "error"): ", which ended in an error",
 }
 
 
@@ -102,6 +106,9 @@ def sentence_of(event: Event) -> str:
     run = f"run {event.run_number} of {event.target}" if event.run_number else f"a run of {event.target}"
     names = {"actor": ACTORS.get(event.actor, event.actor), "target": event.target, "run": run}
     names |= {"Run": run[0].upper() + run[1:], "action": event.action}
+    if event.action == "run.override":
+        sets = [each["set"] for each in event.details.get("sets", [])]
+        names["set_names"] = f"the policy set{'s' if len(sets) > 1 else ''} {', '.join(sets)}"
     pattern = SENTENCES.get(event.action, "{actor} did {action} to {target}")
     sentence = pattern.format_map(defaultdict(lambda: "(unknown)", event.details | names))
     sentence += "".join(

@@ -78,10 +78,10 @@ def delete_policy_set(policy_set: PolicySet, *, acting_user: User) -> None:
     _announce(current, acting_user, "delete", changes=[])
 
 
-def preview_policy_set(draft: PolicySet, *, acting_user: User) -> Preview:
-    """Waits a moment for the worker. Until the preview `is_done`, read it again with `Preview.objects.find`."""
+def preview_policy_set(draft: PolicySet, *, acting_user: User, wait: bool = True) -> Preview:
+    """May wait a moment for the worker. Until the preview `is_done`, read it again with `Preview.objects.find`."""
     require_policy_admin(draft.tenant, acting_user)
-    return start_preview(draft)
+    return start_preview(draft, wait=wait)
 
 
 def _current(policy_set: PolicySet, *, lock: bool = False) -> PolicySet:

@@ -15,6 +15,7 @@ VERSION = 1
 TYPES = {"drifted": "workspace.drifted", TEST: "channel.test"}
 HEADLINES = {
     "needs_approval": "run {number} needs approval",
+    "override": "run {number} needs an override of a policy",
     "failed": "run {number} failed",
     "interrupted": "run {number} was interrupted",
     "applied": "run {number} was applied",
@@ -31,6 +32,7 @@ def of_run(event: str, run: Run) -> dict[str, Any]:
         "id": str(run.id),
         "number": run.number,
         "status": str(run.status),
+        "needsOverride": run.needs_override,
         "planOnly": run.plan_only,
         "destroy": run.destroy,
         "trigger": {"kind": run.trigger, "actor": run.actor, "commit": run.commit},
@@ -67,7 +69,8 @@ def in_words(event: str, payload: dict[str, Any]) -> Words:
     data = payload["data"]
     if not (run := data["run"]):
         return Words(f"{data['tenant']}: a test from Terrace", ["This channel works."], "Open Terrace", data["url"])
-    headline = HEADLINES["check" if event == "failed" and run["planOnly"] else event].format_map(run)
+    subject = "override" if event == "needs_approval" and run.get("needsOverride") else event
+    headline = HEADLINES["check" if event == "failed" and run["planOnly"] else subject].format_map(run)
     trigger = run["trigger"]
     details = [
         "This run destroys the workspace's resources." if run["destroy"] else "",

@@ -5,8 +5,8 @@ from django.dispatch import receiver
 from terrace.core.queue import Task, enqueue_on_commit
 from terrace.notifications import payloads
 from terrace.notifications.models import Channel, Delivery, FailingCheck
-from terrace.runs.models import Kind, Run, Status
-from terrace.runs.signals import drift_found, run_moved
+from terrace.runs.models import Kind, PolicyWait, Run, Status
+from terrace.runs.signals import drift_found, run_moved, wait_changed
 from terrace.workspaces.models import Workspace, workspace_deleting
 
 NOTIFIED = (Status.NEEDS_APPROVAL, Status.FAILED, Status.INTERRUPTED, Status.APPLIED)
@@ -22,6 +22,18 @@ def tell_of_run(run: Run, **_: object) -> None:
         _tell(str(run.status), run)
     elif run.kind == Kind.DRIFT_CHECK and run.status == Status.FAILED and not told.exists() and _tell("failed", run):
         FailingCheck.objects.create(workspace=run.workspace)
+
+
+@receiver(wait_changed)
+def tell_of_other_need(run: Run, **_: object) -> None:
+    """Whoever was told of an override has yet to hear that an approval is due, and the reverse."""
+    if run.policy_wait == PolicyWait.VERDICT:
+        return
+    event = str(Status.NEEDS_APPROVAL)
+    recent = Delivery.objects.filter(channel__tenant=run.workspace.tenant_id, created_at__gte=run.created_at)
+    last = recent.filter(event=event, payload__data__run__id=str(run.id)).order_by("created_at").last()
+    if last and last.payload["data"]["run"].get("needsOverride", False) != run.needs_override:
+        _tell(event, run)
 
 
 @receiver(workspace_deleting)

@@ -14,7 +14,7 @@ from terrace.runs.gates import Refuse, approval_gate, obstacle_to_approval, wait
 from terrace.runs.gates.approvals import ApprovalStatus
 from terrace.runs.gates.policies import PolicyStatus
 from terrace.runs.models import Approval, Run, Status
-from terrace.runs.transitions import end_canceled, end_rejected, save, start_applying
+from terrace.runs.transitions import end_canceled, end_rejected, keep_waiting, save, start_applying
 from terrace.tenants.models import Role
 
 
@@ -110,7 +110,7 @@ def recount_approvals(runs: QuerySet[Run]) -> None:
             run = Run.objects.lock(pk)
             if run.status == Status.NEEDS_APPROVAL and (message := waiting_message(run)) != run.status_message:
                 PolicyStatus(run).note()
-                save(run, message)
+                keep_waiting(run, message)
 
 
 def _lock_waiting(run: Run, verb: str) -> Run:

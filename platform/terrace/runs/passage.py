@@ -6,7 +6,7 @@ from terrace.runs.follow_up import end_refused
 from terrace.runs.gates import Refuse, Wait, first_obstacle, policy_gate, waiting_message
 from terrace.runs.gates.policies import JUDGING, PolicyStatus, objection_in_words
 from terrace.runs.models import PolicyWait, Run, Status
-from terrace.runs.transitions import await_approval, end_failed, end_planned, save, start_applying
+from terrace.runs.transitions import await_approval, end_failed, end_planned, keep_waiting, save, start_applying
 
 
 def pass_gates(run: Run) -> None:
@@ -23,7 +23,7 @@ def pass_gates(run: Run) -> None:
     elif isinstance(obstacle := policy_gate(run), Refuse):
         end_refused(run, obstacle)
     elif run.status == Status.NEEDS_APPROVAL:
-        save(run, waiting_message(run))
+        keep_waiting(run, waiting_message(run))
     elif obstacle:
         end_failed(run, f"Nothing was applied. {obstacle.message}")
     else:

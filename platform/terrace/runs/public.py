@@ -8,7 +8,7 @@ from terrace.runs.artifacts.diagnostics import diagnostics_of
 from terrace.runs.artifacts.drift_finding import CLEAN, Finding, failed_checks_in_words, why_changing
 from terrace.runs.artifacts.evidence import ScriptInfo, approval_of, scripts_of, standing_of, with_evidence
 from terrace.runs.artifacts.last_applied import applied_runs, take_all_of
-from terrace.runs.artifacts.plan_index import ACTIONS, PART_SIZE, PlanIndex, in_reading_order, row_of
+from terrace.runs.artifacts.plan_index import ACTIONS, PART_SIZE, PlanIndex, Row, in_reading_order, row_of
 from terrace.runs.artifacts.plans import Action, AttributeChange, OutputChange, PlanFacts, read_plan
 from terrace.runs.artifacts.progress import progress_of
 from terrace.runs.artifacts.provenance import variables_of
@@ -24,7 +24,7 @@ from terrace.runs.gates.state_identity import BACKEND, LINEAGE, TERRACE, returns
 from terrace.runs.jobs.adopted_state import KEPT_HERE
 from terrace.runs.jobs.endings import end_runner
 from terrace.runs.phases import needs_fresh_runner
-from terrace.runs.policy.overrides import Override, override
+from terrace.runs.policy.overrides import Override, offer_to, override, would_apply_unattended
 from terrace.runs.policy.previews import start_preview
 from terrace.runs.policy.results import PolicyResult, policy_results
 from terrace.runs.queueing import (

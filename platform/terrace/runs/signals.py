@@ -4,6 +4,8 @@ from django.dispatch import Signal
 
 # When a run that people can see is queued, and after each change of its status.
 run_moved = Signal()
+# A run that goes on waiting for people may now need an override in place of an approval, or the reverse.
+wait_changed = Signal()
 # For every kind of run.
 run_ended = Signal()
 # A runner has tried to fetch the source. `run.commit` is empty if it could not.

@@ -15,7 +15,7 @@ from terrace.runs.gates.approvals import forget_authors
 from terrace.runs.models import NEXT, SEALED, Kind, Run, RunnerStatus, Status
 from terrace.runs.readiness import RunEffect, after_run
 from terrace.runs.secrets.forgetting import note_kept_secrets
-from terrace.runs.signals import run_ended, run_moved
+from terrace.runs.signals import run_ended, run_moved, wait_changed
 from terrace.runs.workspace_status import report_latest_run, set_readiness
 from terrace_protocol.summary import counts_in_words
 
@@ -37,6 +37,11 @@ def start_planning(run: Run) -> None:
 
 def await_approval(run: Run, message: str) -> None:
     _move(run, Status.NEEDS_APPROVAL, message)
+
+
+def keep_waiting(run: Run, message: str) -> None:
+    save(run, message)
+    wait_changed.send(Run, run=run)
 
 
 def start_applying(run: Run, message: str) -> None:

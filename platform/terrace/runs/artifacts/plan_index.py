@@ -39,6 +39,11 @@ class Row:
     create_before_destroy: bool = False
 
     @property
+    def resource(self) -> str:
+        """The address as the engine's JSON plan has it."""
+        return DEPOSED.sub("", self.address)
+
+    @property
     def operations(self) -> set[str]:
         """What the engine will report."""
         own = {"delete", "create"} if self.action == "replace" else {self.action} & REPORTED

@@ -30,8 +30,15 @@ def _to_override(user: User) -> Q:
     waiting = WAITING & Q(policy_wait=PolicyWait.OVERRIDE)
     if user.is_superuser:
         return waiting
-    own_level = Verdict.objects.filter(run=OuterRef("pk"), effect="overridable", is_platform=False, overridden_by=None)
-    return waiting & Q(Exists(own_level), workspace__tenant__in=Tenant.objects.visible_to(user, Role.ADMIN))
+    denials = Verdict.objects.filter(run=OuterRef("pk"), effect="overridable")
+    of_tenant = denials.filter(is_platform=False, overridden_by=None)
+    of_platform = denials.filter(is_platform=True).exclude(
+        overridden_by__is_superuser=True, overridden_by__is_active=True
+    )
+    # A plan that waits, but not for the platform, may have an override that lapsed with its giver's role.
+    return waiting & Q(
+        Exists(of_tenant) | ~Exists(of_platform), workspace__tenant__in=Tenant.objects.visible_to(user, Role.ADMIN)
+    )
 
 
 def approvable_among(runs: QuerySet[Run]) -> Q:

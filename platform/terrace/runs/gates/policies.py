@@ -22,6 +22,7 @@ def basis_of(sets: Iterable[PolicySet]) -> str:
 class PolicyStatus:
     def __init__(self, run: Run) -> None:
         self.run = run
+        self._says: dict[tuple[User, bool], bool] = {}
 
     @cached_property
     def sets(self) -> list[PolicySet]:
@@ -31,7 +32,7 @@ class PolicyStatus:
     def verdicts(self) -> list[Verdict]:
         """Only those by the sets as they now are."""
         versions = {(found.id, found.sha256) for found in self.sets}
-        stored = self.run.verdicts.all() if versions else []
+        stored = self.run.verdicts.select_related("overridden_by") if versions else []
         return [verdict for verdict in stored if (verdict.set_id, verdict.set_sha256) in versions]
 
     @property
@@ -67,8 +68,10 @@ class PolicyStatus:
         return [verdict for verdict in self.awaiting_override if self._has_say(user, verdict)]
 
     def _has_say(self, user: User, verdict: Verdict) -> bool:
-        level = None if verdict.is_platform else self.run.workspace.tenant
-        return not user.is_service_account and is_policy_admin(user, level)
+        if (key := (user, verdict.is_platform)) not in self._says:
+            level = None if verdict.is_platform else self.run.workspace.tenant
+            self._says[key] = not user.is_service_account and is_policy_admin(user, level)
+        return self._says[key]
 
 
 def results_in(verdict: Verdict) -> list[Result]:

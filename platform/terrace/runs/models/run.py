@@ -292,6 +292,10 @@ class Run(models.Model):
         return self.status == Status.PLANNING and not self.plan_digest
 
     @property
+    def needs_override(self) -> bool:
+        return self.policy_wait == PolicyWait.OVERRIDE
+
+    @property
     def is_path_check(self) -> bool:
         return self.kind == Kind.PATH_CHECK
 

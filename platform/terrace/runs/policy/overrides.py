@@ -1,3 +1,4 @@
+from dataclasses import dataclass
 from typing import Annotated
 
 from django.db import transaction
@@ -6,12 +7,12 @@ from pydantic import StringConstraints
 
 from terrace.accounts.models import User
 from terrace.core.errors import Conflict, Forbidden
-from terrace.core.schema import Schema
-from terrace.runs.gates import GATES, approval_gate, first_obstacle, stale_gate, waiting_message
+from terrace.core.schema import Schema, fingerprint
+from terrace.runs.gates import GATES, approval_gate, first_obstacle, policy_gate, stale_gate, waiting_message
 from terrace.runs.gates.approvals import ApprovalStatus
 from terrace.runs.gates.policies import JUDGING, PolicyStatus
-from terrace.runs.models import Run, Status
-from terrace.runs.transitions import save, start_applying
+from terrace.runs.models import Run, Status, Verdict
+from terrace.runs.transitions import keep_waiting, start_applying
 from terrace.tenants.models import Role
 
 
@@ -21,9 +22,39 @@ class Override(Schema):
     reason: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000)]
 
 
+@dataclass(frozen=True)
+class Offer:
+    """What one person's override would do now."""
+
+    lifted: list[Verdict]
+    starts_apply: bool
+
+    @property
+    def digest(self) -> str:
+        """Each judgement is a new row, so it changes with any set that has judged since."""
+        return fingerprint(sorted(verdict.pk for verdict in self.lifted), self.starts_apply)
+
+
+def offer_to(user: User, status: PolicyStatus) -> Offer | None:
+    if not (lifted := status.overridable_by(user)):
+        return None
+    is_last = lifted == status.awaiting_override and not status.with_effect("mandatory")
+    return Offer(lifted, is_last and would_apply_unattended(status.run))
+
+
+def would_apply_unattended(run: Run) -> bool:
+    """Once the policies let it pass. An override is no approval, so this holds only for a plan that needs none."""
+    if run.workspace.is_suspended or ApprovalStatus(run).need_without_waiting.people:
+        return False
+    return not first_obstacle(run, tuple(gate for gate in GATES if gate not in (policy_gate, approval_gate)))
+
+
 @transaction.atomic
-def override(run: Run, request: Override, *, acting_user: User) -> Run:
-    """Lifts each overridable denial at the user's level, for this plan and these versions of the sets."""
+def override(run: Run, request: Override, *, acting_user: User, seen: str | None = None) -> Run:
+    """Lifts each overridable denial at the user's level, for this plan and these versions of the sets.
+
+    `seen` is the digest of the offer that a page showed.
+    """
     run.workspace.tenant.require(acting_user, Role.ADMIN, "override a policy")
     if acting_user.is_service_account:
         raise Forbidden("A service account cannot override a policy.")
@@ -39,22 +70,18 @@ def override(run: Run, request: Override, *, acting_user: User) -> Run:
         raise Conflict(f"A policy set has changed. {JUDGING}")
     if not status.awaiting_override:
         raise Conflict("No policy's denial waits for an override.")
-    if not (lifted := status.overridable_by(acting_user)):
+    if not (offer := offer_to(acting_user, status)):
         raise Forbidden(f"Only a platform administrator can override the set {status.awaiting_override[0].set_name}.")
-    run.verdicts.filter(pk__in=[verdict.pk for verdict in lifted]).update(
+    if seen not in (None, offer.digest):
+        raise Conflict("Nothing was overridden: the denials, or what an override does, have changed. Read them again.")
+    run.verdicts.filter(pk__in=[verdict.pk for verdict in offer.lifted]).update(
         overridden_by=acting_user, override_reason=request.reason, overridden_at=timezone.now()
     )
-    sets = [{"set": it.set_name, "platform": it.is_platform, "sha256": it.set_sha256} for it in lifted]
+    sets = [{"set": it.set_name, "platform": it.is_platform, "sha256": it.set_sha256} for it in offer.lifted]
     run.audit(acting_user, "run.override", planDigest=run.plan_digest, comment=request.reason, sets=sets)
-    _apply_or_wait(run, acting_user)
-    return run
-
-
-def _apply_or_wait(run: Run, acting_user: User) -> None:
-    """An override is no approval, so only a plan that needs none is applied."""
     PolicyStatus(run).note()
-    obstacle = first_obstacle(run, tuple(gate for gate in GATES if gate is not approval_gate))
-    if obstacle or run.workspace.is_suspended or ApprovalStatus(run).need_without_waiting.people:
-        save(run, waiting_message(run))
-    else:
+    if offer.starts_apply:
         start_applying(run, f"{acting_user.username} overrode the denial, and the tenant applies this plan unattended.")
+    else:
+        keep_waiting(run, waiting_message(run))
+    return run

@@ -21,7 +21,7 @@ PATIENCE_SECONDS, MOST_AWAITED = 15, 50
 MESSAGES_PER_WORKSPACE = 20
 
 
-def start_preview(draft: PolicySet) -> Preview:
+def start_preview(draft: PolicySet, *, wait: bool) -> Preview:
     """Call outside any transaction, or the worker would not see it."""
     selected = [workspace.pk for workspace in draft.workspaces()]
     plans = latest_plans().filter(workspace__tenant=draft.tenant) if draft.tenant else latest_plans()
@@ -35,7 +35,7 @@ def start_preview(draft: PolicySet) -> Preview:
         without_plan=len(selected) - len(runs),
     )
     enqueue_on_commit(Task.PREVIEW_POLICIES, preview.pk)
-    deadline = time.monotonic() + (PATIENCE_SECONDS if len(runs) <= MOST_AWAITED else 0)
+    deadline = time.monotonic() + (PATIENCE_SECONDS if wait and len(runs) <= MOST_AWAITED else 0)
     while not preview.is_done and time.monotonic() < deadline:
         time.sleep(0.1)
         preview.refresh_from_db(fields=["judged", "without_plan", "would_deny"])

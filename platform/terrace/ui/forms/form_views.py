@@ -26,7 +26,11 @@ SCHEMAS = {schema.__name__: schema for schema in (WorkspaceSpec, TenantSpec, Var
 
 
 def answer(
-    form: SchemaForm, save: Callable[[], HttpResponse | None], template: str, context: dict[str, Any]
+    form: SchemaForm,
+    save: Callable[[], HttpResponse | None],
+    template: str,
+    context: dict[str, Any],
+    fragment: str = "parts/review.html",
 ) -> HttpResponse:
     """Shows the form, or saves what was posted. `save` returns None to show the form's review."""
     request, status = form.request, 200
@@ -38,7 +42,7 @@ def answer(
             form.explain(refusal)
             status = refusal.status
     context = context | form.review | {"form": form, "errors": form.problems}
-    return form_page(request, template, context, "parts/review.html", status)
+    return form_page(request, template, context, fragment, status)
 
 
 def chosen_tenant(request: HttpRequest, tenants: QuerySet[Tenant]) -> Tenant | None:

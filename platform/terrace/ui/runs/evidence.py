@@ -10,6 +10,7 @@ from terrace.core.http.messages import json_response
 from terrace.runs.models import Run
 from terrace.runs.public import ACTIONS, find_evidence, in_reading_order, row_of
 from terrace.ui.common.pages import page
+from terrace.ui.policies.verdicts import by_set
 
 # The download has every change.
 SHOWN_CHANGES = 500
@@ -23,6 +24,7 @@ def show(request: HttpRequest, user: User, id: UUID) -> HttpResponse:
     context = {
         "evidence": dossier.facts,
         "plan": plan,
+        "policy_sets": by_set(user, dossier.facts.tenant, dossier.facts.policies),
         "changes": [
             (row_of(position, change), in_reading_order(change.attributes))
             for position, change in enumerate(islice(changes, SHOWN_CHANGES))

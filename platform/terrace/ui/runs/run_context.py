@@ -13,6 +13,7 @@ from terrace.runs.public import (
     PART_SIZE,
     ApprovalStatus,
     PlanIndex,
+    PolicyResult,
     ScriptInfo,
     Step,
     approval_of,
@@ -32,6 +33,7 @@ from terrace.runs.public import (
 )
 from terrace.tenants.models import Role
 from terrace.ui.common.pages import is_htmx, query
+from terrace.ui.policies.verdicts import marks_of, policy_context
 from terrace.ui.tenants.members import approval_in_words
 from terrace_protocol.tasks import matches, scripts_for
 
@@ -52,8 +54,10 @@ def page_context(request: HttpRequest, user: User, run: Run) -> dict[str, Any]:
     tenant = run.workspace.tenant
     comments = list(run.comments.order_by("-pk")[: SHOWN_COMMENTS + 1])
     diagnostics = diagnostics_of(run)
+    policies = policy_context(user, run)
     context = {
-        **changes_context(request, user, run),
+        **policies,
+        **changes_context(request, user, run, policies["policy_results"]),
         **_variables(run),
         **_approval(run, user),
         "upload": upload_of(run),
@@ -89,7 +93,7 @@ def page_context(request: HttpRequest, user: User, run: Run) -> dict[str, Any]:
     return context
 
 
-def changes_context(request: HttpRequest, user: User, run: Run) -> dict[str, Any]:
+def changes_context(request: HttpRequest, user: User, run: Run, results: list[PolicyResult]) -> dict[str, Any]:
     can_edit = run.workspace.tenant.allows(user, Role.EDITOR)
     context: dict[str, Any] = {"run": run, "workspace": run.workspace, "can_edit": can_edit}
     if not run.changes_id:
@@ -102,7 +106,7 @@ def changes_context(request: HttpRequest, user: User, run: Run) -> dict[str, Any
     return context | {
         "plan": index,
         "listed": listed,
-        "rows": list(zip(rows, progress, strict=True)),
+        "rows": list(zip(rows, progress, marks_of(rows, results), strict=True)),
         "action": action,
         "search": search,
         "can_target": can_edit and not (run.deleting or run.kind == Kind.DRIFT_CHECK or run.workspace.deleted_at),

@@ -13,7 +13,9 @@ from terrace.runs.public import (
     Approve,
     NewComment,
     NewRun,
+    Override,
     PlanIndex,
+    PolicyStatus,
     Reason,
     acknowledge,
     add_comment,
@@ -24,11 +26,15 @@ from terrace.runs.public import (
     in_reading_order,
     log_response,
     obstacle_to_approval,
+    offer_to,
+    override,
+    policy_results,
     reject,
     upload_of,
 )
 from terrace.tenants.models import Role
-from terrace.ui.common.pages import is_htmx, page, query, refusal_as_message
+from terrace.ui.common.pages import is_htmx, page, posted, query, refusal_as_message
+from terrace.ui.forms.controls import lines
 from terrace.ui.runs.run_context import changes_context, page_context
 from terrace.ui.runs.superseding import queue_after_asking
 from terrace.ui.submissions.questions import Question, ask
@@ -50,7 +56,8 @@ def show(request: HttpRequest, user: User, id: UUID) -> HttpResponse:
 
 @page()
 def changes(request: HttpRequest, user: User, id: UUID) -> HttpResponse:
-    return render(request, "parts/changes.html", changes_context(request, user, find_run(user, id)))
+    run = find_run(user, id)
+    return render(request, "parts/changes.html", changes_context(request, user, run, policy_results(run)))
 
 
 @page()
@@ -81,6 +88,24 @@ def decide(request: HttpRequest, user: User, id: UUID, decision: str) -> HttpRes
             if decision == "reject" and not comment:
                 raise Conflict("To reject a plan, give a reason.")
             DECISIONS[decision](run, Reason.parse({"comment": comment}).comment, acting_user=user)
+    return redirect("run", id)
+
+
+@page("POST")
+def override_denial(request: HttpRequest, user: User, id: UUID) -> HttpResponse:
+    run, reason, seen = find_run(user, id), lines(posted(request, "reason")), posted(request, "offer")
+    run.workspace.tenant.require(user, Role.ADMIN, "override a policy")
+    with refusal_as_message(request):
+        if not reason:
+            raise Conflict("To override a denial, give a reason.")
+        offer = offer_to(user, PolicyStatus(run))
+        if not offer or offer.digest != seen:
+            # The action then says why it refuses. It must not find an offer that was not checked here.
+            seen = ""
+        elif offer.starts_apply and run.is_destructive and not _typed_the_name(request, run):
+            raise Conflict(_ask_for_the_name("apply a plan that destroys", run))
+        given = Override.parse({"planDigest": posted(request, "plan_digest"), "reason": reason})
+        override(run, given, acting_user=user, seen=seen)
     return redirect("run", id)
 
 

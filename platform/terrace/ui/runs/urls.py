@@ -11,6 +11,7 @@ urlpatterns = [
     path("runs/<uuid:id>/changes/", run_page.changes, name="run-changes"),
     path("runs/<uuid:id>/change/", run_page.change, name="run-change"),
     path("runs/<uuid:id>/comments/", run_page.comment, name="comment-on-run"),
+    path("runs/<uuid:id>/override/", run_page.override_denial, name="override-run"),
     path("runs/<uuid:id>/again/", run_page.plan_ticked, name="plan-again"),
     *(
         path(f"runs/<uuid:id>/{decision}/", run_page.decide, {"decision": decision}, name=f"{decision}-run")

@@ -4,7 +4,7 @@ from django import template
 from django.utils import timezone
 from django.utils.timesince import timesince
 
-from terrace.runs.models import Run
+from terrace.runs.models import PolicyWait, Run
 from terrace.runs.public import STATUS_WORDS, AttributeChange, OutputChange, shown_status
 from terrace.state.comparison import ValueDifference
 from terrace.ui.common.differences import Difference, difference_in
@@ -79,6 +79,13 @@ def cause(run: Run) -> str:
 
 
 register.filter(shown_status)
+
+
+@register.filter
+def run_status(run: Run) -> str:
+    if run.policy_wait == PolicyWait.VERDICT and not run.is_final:
+        return "Being judged"
+    return "Needs an override" if run.needs_override else run.get_status_display()
 
 
 @register.filter

@@ -17,6 +17,7 @@ from terrace.core.http.api import count
 from terrace.editing.api.audit import log_of
 from terrace.runs.public import with_evidence
 from terrace.ui.common.pages import page, query
+from terrace.ui.policies.links import SetName, pages_of_sets
 
 EVENTS_PER_PAGE = 50
 
@@ -33,6 +34,8 @@ class Entry(NamedTuple):
     sentence: str
     differences: list[Difference]
     details: list[tuple[str, str]]
+    # The name and the page of each policy set that it is about.
+    policy_sets: list[tuple[str, str]]
 
 
 @page()
@@ -46,12 +49,13 @@ def show(request: HttpRequest, user: User, tenant: str | None = None) -> HttpRes
         shown = list(filtered(events, chosen).order_by("-id")[: EVENTS_PER_PAGE + 1])
     except Invalid as refusal:
         errors = [refusal.detail]
+    set_pages = pages_of_sets(user, {named for event in shown for named in _policy_sets(event)})
     context = {
         "tenant": found,
         "chosen": chosen,
         "filters": urlencode(chosen),
         "errors": errors,
-        "events": [_entry(event) for event in shown[:EVENTS_PER_PAGE]],
+        "events": [_entry(event, set_pages) for event in shown[:EVENTS_PER_PAGE]],
         "with_evidence": with_evidence(user, {run for event in shown if (run := event.details.get("run"))}),
         "older": shown[-2].id if len(shown) > EVENTS_PER_PAGE else None,
     }
@@ -63,7 +67,14 @@ def download(request: HttpRequest, user: User, tenant: str | None = None) -> Str
     return export(filtered(log_of(user, tenant)[1], request.GET), query(request, "format"), tenant or "terrace")
 
 
-def _entry(event: Event) -> Entry:
+def _policy_sets(event: Event) -> list[SetName]:
+    if event.action in ("policy_set.create", "policy_set.update"):
+        return [(event.tenant, event.target)]
+    named = {"run.judge": [event.details], "run.override": event.details.get("sets", [])}.get(event.action, [])
+    return [("" if each["platform"] else event.tenant, each["set"]) for each in named]
+
+
+def _entry(event: Event, set_pages: dict[SetName, str]) -> Entry:
     changes = [_difference(change) for change in event.changes.all()]
     # The changes say the same as these details, with the values.
     repeated = ("fields", "keys", "spec") if changes else ()
@@ -72,7 +83,8 @@ def _entry(event: Event) -> Entry:
         for name, value in event.details.items()
         if name not in repeated and value not in ("", [])
     ]
-    return Entry(event, sentence_of(event), changes, details)
+    links = [(named[1], set_pages[named]) for named in _policy_sets(event) if named in set_pages]
+    return Entry(event, sentence_of(event), changes, details, links)
 
 
 def _difference(change: Change) -> Difference:

@@ -15,6 +15,7 @@ from terrace.drift import actions
 from terrace.drift.api import standing_of
 from terrace.editing.api.workspaces import NewWorkspace
 from terrace.editing.workspaces import create_workspace
+from terrace.policies.models import PolicySet
 from terrace.runs.models import SEALED, Kind
 from terrace.state.models import current_state, resource_count
 from terrace.tenants.models import Role, Tenant
@@ -50,6 +51,7 @@ def overview(request: HttpRequest, user: User, workspace: Workspace) -> HttpResp
         "not_ready": NOT_READY.get(workspace.readiness),
         "graph": draw(workspace),
         "approval": approval_in_words(workspace),
+        "policy_sets": PolicySet.objects.all().select_related("tenant").in_force(workspace),
         "state": current_state(workspace),
         "resource_count": resource_count(workspace),
         "sets": [item for _, item in reversed(sets_of(workspace))],
