@@ -2,10 +2,16 @@
 
 import io
 import tarfile
+from urllib.parse import urlsplit
 
+import pytest
 import yaml
 
 from tests.support.command import command, write_files
+from tests.support.forges import GitHub, push
+from tests.support.helm import NAMESPACE
+from tests.support.hosts import WebHost
+from tests.support.tiers import setting
 from tests.support.manifests import manifest
 from tests.support.policies import NO_CREATIONS
 from tests.support.waiting import eventually
@@ -62,3 +68,25 @@ def test_a_cluster_policy_set_stops_a_bad_plan_from_everywhere(api, team, kubect
     kubectl("delete", "clusterpolicyset", team.name)
     api.call("GET", f"policy-sets/{team.name}/", expect=404)
     eventually(lambda: kubectl.get("clusterpolicyset", copied) is None)
+
+
+@pytest.mark.alone
+@pytest.mark.slow
+def test_a_cluster_policy_set_fails_a_pull_request(release, team, tmp_path):
+    this_machine = urlsplit(setting("git and mirror", "TERRACE_TEST_RUNNER_URL"))
+    with WebHost(tmp_path, this_machine.port, name=this_machine.hostname) as host:
+        team.kubectl.create("ConfigMap", team.name, NAMESPACE, data={"ca.crt": host.ca_file.read_text()})
+        release.upgrade(
+            outboundAllow=[this_machine.hostname], privateCA={"configMap": team.name}, settings={"gitPollSeconds": 5}
+        )
+        team.apply(team.tenant(), manifest("ClusterPolicySet", team.name, files=NO_CREATIONS, tenants=[team.name]))
+        team.ready("clusterpolicyset", team.name, "Accepted")
+        team.ready("tenant", team.name, "NamespacesReady")
+        forge, tenant = GitHub(host, {"main.tf": 'output "a" { value = 1 }'}), team.workspace().tenant
+        tenant.credential("git", **forge.credential)
+        workspace = tenant.workspace(git={"url": forge.repository.url, "pullRequests": True})
+        workspace.run.reaches("applied")
+        forge.propose(head := push(forge.repository, {"bad.tf": BAD}, "change"))
+        eventually(lambda: forge.state(head, "app"), lambda state: state == "failure", seconds=150)
+        assert DENIAL in workspace.run.reaches("failed")["statusMessage"]
+    release.upgrade()

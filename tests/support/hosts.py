@@ -156,7 +156,7 @@ class WebHandler(Quiet):
 class WebHost(Loopback):
     """Repositories whose name begins with `private`, and the module registry, need the token."""
 
-    def __init__(self, root, port=0, tls=True):
+    def __init__(self, root, port=0, tls=True, name="127.0.0.1"):
         super().__init__(("127.0.0.1", port), WebHandler)
         self.root, self.token, self.requests, self.logins, self.downloads = (
             root,
@@ -170,11 +170,11 @@ class WebHost(Loopback):
         self.failures = {}
         self.login = f"Basic {base64.b64encode(f'git:{self.token}'.encode()).decode()}"
         self.files = {"/.well-known/terraform.json": {"modules.v1": "/modules/", "providers.v1": "/providers/"}}
-        self.host = f"127.0.0.1:{self.server_port}"
+        self.host = f"{name}:{self.server_port}"
         self.url, self.ca_file = f"http{'s' * tls}://{self.host}", root / "ca.pem"
         if tls:
             self.ca, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            self.ca.issue_cert("127.0.0.1", "localhost", "*.corp.test").configure_cert(context)
+            self.ca.issue_cert(name, "localhost", "*.corp.test").configure_cert(context)
             self.ca.cert_pem.write_to_path(self.ca_file)
             self.socket = context.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
 
