@@ -1,6 +1,7 @@
 """Key rotation and restores."""
 
 import io
+import uuid
 
 import psycopg
 import pytest
@@ -9,6 +10,8 @@ from django.utils import timezone
 
 from terrace.blobs import keys
 from terrace.core.crypto.sealing import CannotDecrypt
+from terrace.identity.keys import key_ring
+from terrace.policies.models import Preview
 from terrace.runs.artifacts import logs
 from terrace.runs.models import InstallationIdentity, Run
 from terrace.runs.scheduling import dispatcher
@@ -40,6 +43,9 @@ def stored(cast, applying, settings):
     applying.run.operations.create(action="create", status="done", resource={"address": "terraform_data.x", "id": "1"})
     cast.editor("POST", f"{applying.path}comments/", {"text": "Done"})
     cast.viewer("GET", f"{applying.path}progress/")
+    applying.run.verdicts.create(set_id=uuid.uuid4(), is_platform=True, results=[])
+    Preview.objects.create(document={}, queries=[], runs=[])
+    key_ring()
     settings.ENCRYPTION_KEYS = [NEW, *settings.ENCRYPTION_KEYS]
     assert [column for column in keys.sealed_columns() if not list(column.outdated())] == []
     return applying
