@@ -11,9 +11,9 @@ from tests.support.command import command, write_files
 from tests.support.forges import GitHub, push
 from tests.support.helm import NAMESPACE
 from tests.support.hosts import WebHost
-from tests.support.tiers import setting
 from tests.support.manifests import manifest
 from tests.support.policies import NO_CREATIONS
+from tests.support.tiers import setting
 from tests.support.waiting import eventually
 
 BAD = 'resource "terraform_data" "bad" {}\n'

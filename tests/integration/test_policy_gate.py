@@ -78,7 +78,7 @@ def test_until_the_verdict_nothing_applies_and_the_plan_cannot_change(cast, flee
     fleet.add("app")
     runner = fleet.start("app").plan()
     assert state_of(cast, runner) == ("planning", "policy")
-    assert cast.viewer("GET", f"{runner.path}policies/") == {"results": [], "pending": True}
+    assert cast.viewer("GET", f"{runner.path}policies/") == {"results": [], "pending": True, "overrideDigest": None}
     cast.approver("POST", f"{runner.path}approve/", runner.approval, expect=409)
     for call in (
         runner.begin,
@@ -175,6 +175,11 @@ def test_an_override_lapses_with_its_givers_role_and_with_the_sets_version(cast,
     cast.root("PATCH", f"{OWN}guard/", {"spec": {"files": {"more.json": "{}"}}})
     work(cast)
     assert state_of(cast, runner) == ("needs_approval", "policy")
+    read = cast.root("GET", f"{runner.path}policies/")["overrideDigest"]
+    save(cast, enforcement="overridable")
+    work(cast)
+    override(cast.root, runner, 409, overrideDigest=read)
+    override(cast.root, runner, overrideDigest=cast.root("GET", f"{runner.path}policies/")["overrideDigest"])
 
 
 def test_a_new_set_stops_an_approval_before_the_worker_has_seen_it(cast, waiting):
@@ -223,7 +228,7 @@ def test_a_replaced_apply_needs_an_override(cast, fleet, spec, status):
 
 
 def test_globs_select_and_a_tenants_set_of_the_same_name_hides_nothing(cast, fleet):
-    save(cast, workspaces=["prod-*", "far:*"], tenants=["ac*", "secret-project"])
+    save(cast, workspaces=["prod-*", "far:*", "secret-namespace:*"], tenants=["ac*", "secret-project"])
     save(cast, name="elsewhere", tenants=["other"])
     save(cast, OWN, files=NO_DELETIONS)
     statuses = [judged(fleet, name).run.status for name in ("dev", "prod-db", "far:dev")]
@@ -231,6 +236,7 @@ def test_globs_select_and_a_tenants_set_of_the_same_name_hides_nothing(cast, fle
     assert [(it["name"], it["spec"]["tenants"]) for it in cast.viewer("GET", PLATFORM)["results"]] == [
         ("guard", ["acme"])
     ]
+    assert cast.viewer("GET", f"{PLATFORM}guard/")["spec"]["workspaces"] == ["prod-*", "far:*"]
     cast.viewer("GET", f"{PLATFORM}elsewhere/", expect=404)
 
 

@@ -99,11 +99,20 @@ class PolicySet(Owned):
         return spec_class(self.tenant).stored(self.document)
 
     def spec_for(self, user: User) -> PolicySetSpec:
-        """To a member, a platform's set names no other tenant."""
-        if self.tenant_id or user.is_superuser or self.tenant_globs == ["*"]:
+        """To a member, a platform's set names no other tenant, and none of their namespaces."""
+        if self.tenant_id or user.is_superuser or self.tenant_globs == self.workspace_globs == ["*"]:
             return self.spec
-        own = Tenant.objects.visible_to(user).order_by("name").values_list("name", flat=True)
-        return self.spec.model_copy(update={"tenants": list(filter(self.selects_tenant, own))})
+        own = [
+            tenant for tenant in Tenant.objects.visible_to(user).order_by("name") if self.selects_tenant(tenant.name)
+        ]
+        namespaces = [namespace for tenant in own for namespace in tenant.spec.run_namespaces]
+        globs = [
+            glob
+            for glob in self.workspace_globs
+            if ":" not in glob or any(fnmatchcase(namespace, glob.partition(":")[0]) for namespace in namespaces)
+        ]
+        tenants = self.tenant_globs if self.tenant_globs == ["*"] else [tenant.name for tenant in own]
+        return self.spec.model_copy(update={"tenants": tenants, "workspaces": globs})
 
     def selects_tenant(self, name: str) -> bool:
         return any(fnmatchcase(name, glob) for glob in self.tenant_globs)

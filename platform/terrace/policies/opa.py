@@ -32,6 +32,10 @@ class PolicyError(Exception):
         self.messages = list(messages)
 
 
+class Unavailable(PolicyError):
+    """The server's fault, and not the set's."""
+
+
 class Opa:
     """Its folder holds the set's files, and is where `opa` runs, so that errors name them as the set does."""
 
@@ -71,7 +75,7 @@ class Opa:
                     timeout=seconds * CLOCK_FACTOR,
                 ).returncode
             except subprocess.TimeoutExpired:
-                code = -signal.SIGKILL
+                raise Unavailable("The server was too busy to run the policies.") from None
             output.seek(0)
             errors.seek(0)
             return _answer(code, output.read(), errors.read().decode(errors="replace"))
@@ -120,13 +124,13 @@ def _answer(code: int, output: bytes, printed: str) -> dict[str, Any]:
     if re.search("out of memory|cannot allocate memory|stack overflow|^SIGSEGV", printed):
         limit = f"{settings.MAX_POLICY_MEMORY_BYTES:,} bytes (TERRACE_MAX_POLICY_MEMORY_BYTES)"
         raise PolicyError(f"The policies needed more memory than the limit of {limit}.")
-    raise PolicyError(f"opa ended with status {code}: {printed.strip()[:300]}")
+    raise Unavailable(f"opa ended with status {code}: {printed.strip()[:300]}")
 
 
 def _program() -> str:
     if found := shutil.which(settings.OPA):
         return found
-    raise PolicyError(f"The server cannot find the program {settings.OPA} (TERRACE_OPA).")
+    raise Unavailable(f"The server cannot find the program {settings.OPA} (TERRACE_OPA).")
 
 
 @cache

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from terrace.core.errors import Conflict, Invalid
 from terrace.core.schema import Reply
-from terrace.policies.opa import Opa, PolicyError, loaded_files, opa_for
+from terrace.policies.opa import Opa, PolicyError, Unavailable, loaded_files, opa_for
 from terrace.policies.specs import HCP_FILE, PolicySetSpec
 from terrace_hcl.outline import attributes_in, blocks_in
 from terrace_hcl.text import Unreadable
@@ -63,6 +63,8 @@ def _compiled(given: str) -> list[Query] | str:
         with opa_for(spec) as opa:
             opa.evaluate("true", [b"{}"], {"tenant": "", "workspace": {}, "run": {}})
             queries = list(_hcp_queries(spec, opa) if spec.input == "hcp" else _conftest_queries(spec, opa))
+    except Unavailable as error:
+        raise Conflict(str(error)) from None
     except PolicyError as error:
         return f"{error}{_version_hint(spec, str(error))}"
     except Unreadable as error:

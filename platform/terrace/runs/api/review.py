@@ -16,7 +16,9 @@ from terrace.runs.api.schemas import OpenBallot
 from terrace.runs.artifacts.evidence import RunEvidence, approval_of
 from terrace.runs.gates import obstacle_to_approval
 from terrace.runs.gates.approvals import ApprovalStatus
+from terrace.runs.gates.policies import PolicyStatus
 from terrace.runs.models import PolicyWait, Status
+from terrace.runs.policy.overrides import offer_to
 from terrace.runs.policy.results import PolicyResult, policy_results
 from terrace.runs.secrets.history import find_evidence, find_run
 
@@ -41,6 +43,8 @@ class PolicyResults(Reply):
     results: list[PolicyResult]
     pending: bool
     """A set has yet to judge the plan."""
+    override_digest: str | None
+    """Names the denials that you could override now. Null if there are none."""
 
 
 class RunPolicies(APIView):
@@ -48,9 +52,9 @@ class RunPolicies(APIView):
     def get(self, request: Request, id: UUID) -> Response:
         """What each policy made of the plan. A policy that both denies and warns has two results."""
         run = find_run(user_of(request), id)
-        return Response(
-            PolicyResults(results=policy_results(run), pending=run.policy_wait == PolicyWait.VERDICT).as_json()
-        )
+        offer, pending = offer_to(user_of(request), PolicyStatus(run)), run.policy_wait == PolicyWait.VERDICT
+        found = PolicyResults(results=policy_results(run), pending=pending, override_digest=offer and offer.digest)
+        return Response(found.as_json())
 
 
 class Evidence(APIView):

@@ -20,6 +20,8 @@ class Override(Schema):
     plan_digest: str
     """Of the plan that you have read."""
     reason: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000)]
+    override_digest: str | None = None
+    """From `policies/`. With it, the override is refused if a set has changed since you read the denials."""
 
 
 @dataclass(frozen=True)
@@ -50,11 +52,8 @@ def would_apply_unattended(run: Run) -> bool:
 
 
 @transaction.atomic
-def override(run: Run, request: Override, *, acting_user: User, seen: str | None = None) -> Run:
-    """Lifts each overridable denial at the user's level, for this plan and these versions of the sets.
-
-    `seen` is the digest of the offer that a page showed.
-    """
+def override(run: Run, request: Override, *, acting_user: User) -> Run:
+    """Lifts each overridable denial at the user's level, for this plan and these versions of the sets."""
     run.workspace.tenant.require(acting_user, Role.ADMIN, "override a policy")
     if acting_user.is_service_account:
         raise Forbidden("A service account cannot override a policy.")
@@ -72,7 +71,7 @@ def override(run: Run, request: Override, *, acting_user: User, seen: str | None
         raise Conflict("No policy's denial waits for an override.")
     if not (offer := offer_to(acting_user, status)):
         raise Forbidden(f"Only a platform administrator can override the set {status.awaiting_override[0].set_name}.")
-    if seen not in (None, offer.digest):
+    if request.override_digest not in (None, offer.digest):
         raise Conflict("Nothing was overridden: the denials, or what an override does, have changed. Read them again.")
     run.verdicts.filter(pk__in=[verdict.pk for verdict in offer.lifted]).update(
         overridden_by=acting_user, override_reason=request.reason, overridden_at=timezone.now()

@@ -104,8 +104,8 @@ def override_denial(request: HttpRequest, user: User, id: UUID) -> HttpResponse:
             seen = ""
         elif offer.starts_apply and run.is_destructive and not _typed_the_name(request, run):
             raise Conflict(_ask_for_the_name("apply a plan that destroys", run))
-        given = Override.parse({"planDigest": posted(request, "plan_digest"), "reason": reason})
-        override(run, given, acting_user=user, seen=seen)
+        given = Override.parse({"planDigest": posted(request, "plan_digest"), "reason": reason, "overrideDigest": seen})
+        override(run, given, acting_user=user)
     return redirect("run", id)
 
 
