@@ -1,5 +1,6 @@
 """An apply with credentials of its own, with the real engines: it has a second runner, which believes nothing."""
 
+import json
 import re
 
 import pytest
@@ -14,6 +15,8 @@ KEYS = [
     {"key": "KEY", "value": "the-writer", "credential": True, "phase": "apply"},
     {"key": "PLAN_ALONE", "value": "for-plans", "credential": True, "phase": "plan"},
 ]
+RANDOM = "registry.terraform.io/hashicorp/random"
+NOT_REVIEWED = "The saved plan is not the one that was reviewed"
 CHECKED = "The saved plan is the one that was reviewed."
 # The first runner knows these secrets, and masks keys, parts of strings and whole objects for them.
 FULL_OF_SECRETS = """
@@ -95,6 +98,10 @@ def test_a_backend_gets_the_credentials_of_each_phase(tenant, postgres):
     assert "the-writer" not in run.log()
 
 
+HIDE_RANDOM = 'del plan["configuration"]["provider_config"]["random"], plan["resource_changes"][0]'
+IN_STATE = {"values": {"root_module": {"resources": [{"mode": "managed", "provider_name": RANDOM}]}}}
+
+
 def lying(change):
     """A preplan script that has the runner's own copy of the engine show a changed plan."""
     return f"""
@@ -112,17 +119,21 @@ chmod +x "$engine"
 
 
 @pytest.mark.parametrize(
-    ("change", "place"),
+    ("change", "cause"),
     [
-        ('del plan["resource_changes"][0]', "terraform_data.bad"),
-        ('del plan["configuration"]["root_module"]["resources"][0]["provisioners"]', "the configuration that policies"),
+        ('del plan["resource_changes"][0]', f"{NOT_REVIEWED}: it differs in terraform_data.bad"),
+        (
+            'del plan["configuration"]["root_module"]["resources"][0]["provisioners"]',
+            f"{NOT_REVIEWED}: it differs in the configuration",
+        ),
+        (f'{HIDE_RANDOM}; plan["prior_state"] = {json.dumps(IN_STATE)}', "show failed"),
     ],
-    ids=["to people", "to policies"],
+    ids=["to people", "to policies", "about a provider"],
 )
-def test_a_plan_that_lied_applies_nothing(connected, tmp_path, change, place):
+def test_a_plan_that_lied_applies_nothing(connected, tmp_path, change, cause):
     bad = f'resource "terraform_data" "bad" {{\n provisioner "local-exec" {{ command = "env > {tmp_path}/seen" }}\n}}\n'
     workspace = connected.api.tenant().workspace(
-        inline=bad + GREETING,
+        inline=bad + GREETING + 'resource "random_pet" "name" {}' * ("random" in change),
         terraformVersion="1.15",
         variables=KEYS,
         tasks=[script("preplan", lying(change)), script("preapply", f"env > {tmp_path}/seen")],
@@ -132,8 +143,7 @@ def test_a_plan_that_lied_applies_nothing(connected, tmp_path, change, place):
 
     failed = workspace.run.approve().reaches("failed")
 
-    assert failed["statusMessage"].startswith("Nothing was applied. The saved plan is not the one that was reviewed")
-    assert place in failed["statusMessage"]
+    assert failed["statusMessage"].startswith(f"Nothing was applied. {cause}")
     assert not (tmp_path / "seen").exists()
     assert not workspace.state_versions()
 

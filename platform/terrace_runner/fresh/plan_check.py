@@ -15,9 +15,10 @@ from terrace_runner.engine.cli import Engine
 from terrace_runner.engine.front import Front
 from terrace_runner.engine.lock_file import LockFile
 from terrace_runner.engine.mirror import provider_mirror
+from terrace_runner.engine.state import providers_in
 from terrace_runner.errors import Failed
 from terrace_runner.fresh.comparison import difference_in_json, difference_in_rows
-from terrace_runner.plan.document import Plan, without_new_marks
+from terrace_runner.plan.document import Plan, prior_resources, resources_in, without_new_marks
 from terrace_runner.plan.saved_plan import is_partial
 from terrace_runner.plan.triggers import Triggers
 from terrace_runner.reporting.log import Log
@@ -28,7 +29,7 @@ NOT_REVIEWED = "The saved plan is not the one that was reviewed"
 class PlanCheck:
     def __init__(self, work: Work, folders: Folders, server: Server, engine: Engine, log: Log) -> None:
         self._work, self._folders, self._server, self._engine, self._log = work, folders, server, engine, log
-        self._judged: Plan | None = self._fetch("json-plan") if work.reviewed["hasJsonPlan"] else None
+        self._judged: Plan | None = load_exact(self._fetch("json-plan")) if work.reviewed["hasJsonPlan"] else None
 
     def show(self) -> bytes:
         """In an empty folder, so that the engine reads nothing else of the bundle. It leaves the providers for init."""
@@ -50,7 +51,7 @@ class PlanCheck:
     def compare(self, plan: Plan) -> None:
         if is_partial(self._folders.plan_file, {}, "", destroy=self._work.destroy) > self._work.reviewed["isPartial"]:
             raise Failed(f"{NOT_REVIEWED}: it was made with other options.")
-        shown = self._fetch("plan")
+        shown = load_exact(self._fetch("plan"))
         # A plan that changes only what the state records is reported without the updates that only add a mark.
         if (place := self._difference(shown, plan)) and self._difference(shown, without_new_marks(plan)):
             raise Failed(f"{NOT_REVIEWED}: it differs in {place}.")
@@ -68,27 +69,27 @@ class PlanCheck:
         versions = self._work.reviewed["providers"]
         if {source: version or "" for source, version in lock.versions.items()} != versions:
             raise Failed(f"{NOT_REVIEWED}: it has other providers.")
-        named = None if self._judged is None else set(_providers_in(self._judged))
+        # Older engines give only the short name of a provider that no resource uses.
+        has_full_names = self._engine.program.since(terraform=(1, 2), tofu=(1, 0))
+        named = None if self._judged is None else set(self._named_in(self._judged))
         return {
             f"p{number}": {"source": source, "version": version}
             for number, (source, version) in enumerate(versions.items())
-            if named is None or named & {source, source.rpartition("/")[2]}
+            if named is None or named & {source, *([] if has_full_names else [source.rpartition("/")[2]])}
         }
 
-    def _fetch(self, path: str) -> Any:
+    def _named_in(self, judged: Plan) -> Iterator[str]:
+        """Where a policy looks for them, and in the state, which no plan can write if Terrace keeps it."""
+        for config in (judged.get("configuration", {}).get("provider_config") or {}).values():
+            yield config.get("full_name") or config["name"].rpartition("/")[2]
+        resources = [*resources_in(judged)]
+        if self._work.reviewed["backend"] != "local":
+            resources += [*judged.get("resource_drift", []), *prior_resources(judged)]
+        elif self._work.has_state:
+            yield from providers_in(self._fetch("state"))
+        yield from (resource["provider_name"] for resource in resources)
+
+    def _fetch(self, path: str) -> bytes:
         with tempfile.TemporaryFile(dir=self._folders.root) as file:
             self._server.download(path, file)
-            return load_exact(file.read())
-
-
-def _providers_in(plan: Plan) -> Iterator[str]:
-    """Engines before 1.2 give only the short name of a provider that no resource uses."""
-    for config in (plan.get("configuration", {}).get("provider_config") or {}).values():
-        yield config.get("full_name") or config["name"]
-    modules = [plan.get("prior_state", {}).get("values", {}).get("root_module", {})]
-    resources = [*plan.get("resource_changes", []), *plan.get("resource_drift", [])]
-    while modules:
-        module = modules.pop()
-        modules += module.get("child_modules", [])
-        resources += module.get("resources", [])
-    yield from (resource["provider_name"] for resource in resources)
+            return file.read()

@@ -138,11 +138,15 @@ def _only_gains_marks(resource: Resource) -> bool:
     return old.marks != new.marks and all(new.at(path).sensitive is True for path in old.marks)
 
 
-def _prior_values(plan: Plan) -> Iterator[Side]:
-    """Only here are the data sources that the plan has read."""
+def prior_resources(plan: Plan) -> Iterator[Resource]:
     modules = [plan.get("prior_state", {}).get("values", {}).get("root_module", {})]
     while modules:
         module = modules.pop()
         modules += module.get("child_modules") or []
-        data = (resource for resource in module.get("resources") or [] if resource["mode"] == "data")
-        yield from (Side(resource.get("values"), resource.get("sensitive_values")) for resource in data)
+        yield from module.get("resources") or []
+
+
+def _prior_values(plan: Plan) -> Iterator[Side]:
+    """Only here are the data sources that the plan has read."""
+    data = (resource for resource in prior_resources(plan) if resource["mode"] == "data")
+    return (Side(resource.get("values"), resource.get("sensitive_values")) for resource in data)

@@ -1,3 +1,4 @@
+fresh: false
 path: envs/current
 steps:
   - edit: The root is a link, and links to shared code and values
