@@ -1,6 +1,7 @@
 """What a workspace can ask of its pods, and what happens when a pod cannot run."""
 
 import json
+import re
 
 import yaml
 
@@ -10,6 +11,7 @@ from tests.support.modules import GREETING, filling_the_disk, waiting_for
 from tests.support.tasks import script, steps_of
 from tests.support.vault import Vault
 from tests.support.waiting import eventually
+from tests.support.workload import CLOUDS, ROLE
 
 BUSYBOX = "docker.io/library/busybox:stable"
 TEMPLATE = '{{- with secret "a/b" -}}\n\t"é" $(HOME) ${x}\n{{- end }}\n'
@@ -156,6 +158,23 @@ def test_scripts_in_another_image_stop_and_jobs_go_only_after_success(api, kubec
     done.run.reaches("applied")
     eventually(lambda: not kubectl.jobs_of(tenant, done.run) and not kubectl.pods_of(tenant, done.run))
     eventually(lambda: kubectl.jobs_of(tenant, canceled.run)[0]["status"].get("succeeded"))
+
+
+def test_an_identity_reaches_scripts_in_another_image_and_refuses_a_secrets_key(api, kubectl):
+    tenant, identity = api.tenant(approval=UNATTENDED, allowedImages=[BUSYBOX]), {"aws": CLOUDS["aws"]}
+    eventually(lambda: kubectl.get("serviceaccount", "terrace-runner", tenant.namespace))
+    kubectl.create("Secret", "cloud", tenant.namespace, stringData={"ACCESS_KEY_ID": "a stored key"})
+    tells = 'echo "$TFO_TASK $AWS_ROLE_ARN $AWS_WEB_IDENTITY_TOKEN_FILE $(cat $AWS_WEB_IDENTITY_TOKEN_FILE)"'
+    tasks = [script(["preplan", "preapply"], tells, image=BUSYBOX)]
+    run = tenant.workspace(inline=GREETING, identity=identity, tasks=tasks).run
+    keys = [{"secretRef": {"name": "cloud"}, "prefix": "AWS_"}]
+    mixed = tenant.workspace("mixed", inline=GREETING, identity=identity, envFrom=keys).run
+
+    run.reaches("applied")
+    for task, role in (("preplan", "reader"), ("preapply", "writer")):
+        assert f"{task} {ROLE}{role} /terrace/run/identity/aws.jwt (sensitive value)\n" in run.log()
+    assert not re.search(r"eyJ[-\w]+\.eyJ", json.dumps(kubectl.jobs_of(tenant, run)))
+    assert re.search("AWS_ACCESS_KEY_ID, from envFrom:.*cloud, conflicts", mixed.reaches("failed")["message"])
 
 
 def test_a_pod_that_cannot_run_ends_its_run_with_its_own_reason(api, kubectl):
