@@ -15,6 +15,7 @@ from terrace.config.asgi import application
 from terrace.policies.models import Preview
 from tests.support.modules import state_file
 from tests.support.policies import NO_DELETIONS
+from tests.support.registry import NETWORK
 from tests.support.routes import known_routes, spelled_out
 
 ROLES = ["viewer", "editor", "approver", "admin", "root"]
@@ -41,12 +42,14 @@ BODIES = {
     "file": b"A=1",
     "host": {"spec": {"host": "git.test"}},
     "member": {"username": "viewer", "role": "editor"},
+    "module": NETWORK,
     "named": {"name": "new"},
     "new-set": {"tenant": "acme", "name": "new"},
     "new-workspace": {"tenant": "acme", "name": "new", "source": "inline", "inline": "# code"},
     "policies": {"name": "new", "spec": {"files": NO_DELETIONS}},
     "rego": {"spec": {"files": NO_DELETIONS}},
     "role": {"role": "editor"},
+    "sharing": {"sharedWith": "team-*"},
     "slack": {"spec": {"kind": "slack"}},
     "spec": {"spec": {}},
     "state": state_file(serial=9),
@@ -92,6 +95,7 @@ class World:
         cast.root("POST", "policy-sets/", {"name": "app", "spec": idle | {"tenants": ["acme"]}})
         cast.admin("POST", "tenants/acme/policy-sets/", {"name": "app", "spec": idle})
         cast.admin("PATCH", "tenants/acme/policy-sets/app/?dryRun=true")
+        cast.editor("PUT", "tenants/acme/modules/app/aws/1.0.0/", NETWORK)
         workspace = cast.workspace(variables=[SECRET])
         first = runner_for(workspace).plan()
         cast.approver("POST", f"{first.path}approve/", first.approval)
@@ -110,6 +114,7 @@ class World:
         ids |= {"deliveries": self.delivery, "previews": Preview.objects.get().pk}
         row = next((ids[word] for word in ids if word in route), self.waiting.run_id)
         names = {"tenant": "acme", "name": "app", "username": "viewer", "key": "password", "id": row}
+        names |= {"system": "aws", "version": "1.0.0"}
         if "<object_id>" in route:
             names["object_id"] = apps.get_model(*route.split("/")[1:3]).objects.earliest("pk").pk
         path = re.sub(r"<(\w+)>", lambda name: str(names[name[1]]), spelled_out(route))
@@ -141,6 +146,8 @@ def wanted(person, who, route):
     """`allowed`, or the status of the refusal."""
     if who == "anyone" or (person and who == "user"):
         return "allowed"
+    if who == "addressed":
+        return 403
     if person is None or who == "signed":
         return 401
     if who in ("self", "self+root", "owner"):

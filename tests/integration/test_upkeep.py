@@ -18,6 +18,7 @@ from terrace.runs.scheduling import dispatcher
 from terrace.state.models import current_state
 from terrace.workspaces.models import Workspace
 from tests.support.modules import state_file
+from tests.support.registry import NETWORK
 
 NEW = "the-new-key-of-the-tests-which-guards-nothing"
 APP = "tenants/acme/workspaces/app/"
@@ -45,6 +46,7 @@ def stored(cast, applying, settings):
     cast.viewer("GET", f"{applying.path}progress/")
     applying.run.verdicts.create(set_id=uuid.uuid4(), is_platform=True, results=[])
     Preview.objects.create(document={}, queries=[], runs=[])
+    cast.editor("PUT", "tenants/acme/modules/network/aws/1.0.0/", NETWORK)
     key_ring()
     settings.ENCRYPTION_KEYS = [NEW, *settings.ENCRYPTION_KEYS]
     assert [column for column in keys.sealed_columns() if not list(column.outdated())] == []

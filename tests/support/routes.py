@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 SHORT = {"T": "tenants/<tenant>", "S": "T/variable-sets/<name>", "W": "T/workspaces/<name>", "R": "runs/<id>"}
+SHORT["M"] = "T/modules/<name>/<system>"
 
 
 def known_routes():
@@ -17,6 +18,6 @@ def known_routes():
 
 
 def spelled_out(route):
-    while (longer := re.sub(r"\b[TSWR]\b", lambda letter: SHORT[letter[0]], route)) != route:
+    while (longer := re.sub(r"\b[TSWRM]\b", lambda letter: SHORT[letter[0]], route)) != route:
         route = longer
     return route.lstrip("/")

@@ -65,6 +65,10 @@ SENTENCES = {
     "outputs.adopt": "{actor} took over the Secret {secret} for {target}",
     "code.upload": "{actor} uploaded code to {target}",
     "code.adopt": "{actor} made an upload the code of {target}",
+    "module.publish": "{actor} published version {version} of the module {target}",
+    "module.update": "{actor} changed who may use the module {target}",
+    "module.delete_version": "{actor} deleted version {version} of the module {target}",
+    "module.delete": "{actor} deleted the module {target}",
     "member.add": "{actor} added {target} with the {role} role",
     "member.update": "{actor} gave {target} the {role} role",
     "member.remove": "{actor} removed the member {target}",
@@ -88,8 +92,8 @@ SENTENCES = {
     "demo.finish": "{actor} finished setting up the demo",
 }
 FIELD_WORDS = {"allowSelf": "self-approval"}
-# The sentence itself gives the role.
-WITHOUT_SUMMARY = {"member.add", "member.update"}
+# The sentence itself says what changed.
+WITHOUT_SUMMARY = {"member.add", "member.update", "module.update"}
 # What a sentence goes on to say, by its action and a detail's value.
 ENDINGS = {
     ("workspace.create", "retainedState", True): " in place of a deleted one, with any state that it left",

@@ -4,6 +4,8 @@ from typing import Any
 
 import structlog
 
+from terrace.core.http.signed_urls import without_signatures
+
 # At DEBUG, kubernetes prints response bodies, Secrets included, and authlib prints PKCE verifiers.
 CHATTY = (
     "celery.app.trace",
@@ -31,7 +33,8 @@ def logging_config(level: str, style: str) -> dict[str, Any]:
             # Plain tracebacks: the richer renderers print local variables, which hold secrets.
             structlog.processors.format_exc_info,
         ],
-        "processor": renderer,
+        # A failed request is logged with its address, which may be a signed one.
+        "processor": lambda *event: without_signatures(str(renderer(*event))),
     }
     return {
         "version": 1,

@@ -140,6 +140,7 @@ INSTALLED_APPS = [
     "terrace.policies",
     "terrace.state",
     "terrace.uploads",
+    "terrace.registry",
     "terrace.outputs",
     "terrace.runs",
     "terrace.drift",

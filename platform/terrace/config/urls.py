@@ -9,6 +9,8 @@ from terrace.identity import discovery
 from terrace.notifications import api as notifications
 from terrace.operations import metrics
 from terrace.outputs import api as outputs
+from terrace.registry import api as modules
+from terrace.registry import protocol as module_registry
 from terrace.runs.api import runs
 from terrace.state_ops import api as state_api
 from terrace.state_ops import http_backend
@@ -16,7 +18,7 @@ from terrace.uploads import api as uploads
 from terrace.vcs import api as vcs
 
 EDITING_APIS = (users, audit, tenants, credentials, variable_sets, policy_sets, workspaces)
-OTHER_APIS = (vcs, notifications, outputs, uploads, runs, state_api, http_backend, drift)
+OTHER_APIS = (vcs, notifications, outputs, uploads, modules, runs, state_api, http_backend, drift)
 api = [
     path("schema/", schema, name="schema"),
     *(route for app in (*EDITING_APIS, *OTHER_APIS) for route in app.routes),
@@ -26,6 +28,7 @@ urlpatterns = [
     path("api/v1/", include((api, "api"))),
     path("hooks/git/<tenant>/", vcs.deliver),
     *discovery.routes,
+    *module_registry.routes,
     path("metrics", metrics.for_administrators),
     re_path(r"^api/", unknown_route),
     path("admin/", site.urls),

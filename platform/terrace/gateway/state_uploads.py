@@ -13,7 +13,8 @@ from terrace.core.db.connection import in_thread
 from terrace.core.errors import Unauthenticated
 from terrace.gateway.bodies import capped
 from terrace.gateway.live import signed_in_user
-from terrace.tenants.models import Role
+from terrace.registry.actions import check_may_publish
+from terrace.tenants.models import Role, Tenant
 from terrace.uploads.actions import check_may_upload
 from terrace.workspaces.models import Workspace
 
@@ -21,6 +22,7 @@ WORKSPACE = r"/tenants/(?P<tenant>[^/]+)/workspaces/(?P<name>[^/]+)/"
 THROUGH_THE_API = re.compile(rf"/api/v1{WORKSPACE}state(?:-versions)?/")
 FROM_A_PAGE = re.compile(rf"{WORKSPACE}state/upload/")
 CODE = re.compile(rf"/api/v1{WORKSPACE}uploads/")
+MODULE = re.compile(r"/api/v1/tenants/(?P<tenant>[^/]+)/modules/[^/]+/[^/]+/[^/]+/")
 # Room for a form's other fields.
 FORM_BYTES = 64 * 1024
 
@@ -30,6 +32,9 @@ async def large_upload(request: Request) -> Receive | None:
     path = request.scope["path"]
     if request.method == "POST" and (place := CODE.fullmatch(path)):
         await in_thread(_check_uploader, request, place)
+        return _passing_on(request, capped(request, "The upload's", "MAX_BUNDLE_BYTES"))
+    if request.method == "PUT" and (place := MODULE.fullmatch(path)):
+        await in_thread(_check_publisher, request, place)
         return _passing_on(request, capped(request, "The upload's", "MAX_BUNDLE_BYTES"))
     place = THROUGH_THE_API.fullmatch(path) or FROM_A_PAGE.fullmatch(path)
     declared = request.headers.get("content-length")
@@ -65,6 +70,11 @@ def _check_admin(request: Request, place: re.Match[str]) -> None:
 def _check_uploader(request: Request, place: re.Match[str]) -> None:
     user = _sender(request, as_password=False)
     check_may_upload(Workspace.objects.find(user, place["tenant"], place["name"]), user)
+
+
+def _check_publisher(request: Request, place: re.Match[str]) -> None:
+    user = _sender(request, as_password=False)
+    check_may_publish(Tenant.objects.find(user, place["tenant"]), user)
 
 
 def _sender(request: Request, *, as_password: bool) -> User:

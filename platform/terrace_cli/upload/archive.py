@@ -10,9 +10,10 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any, Self
 
 from terrace_cli.errors import Problem
-from terrace_cli.upload.ignoring import CODE_ENDINGS, IGNORE_FILE, Ignored, holds_state
+from terrace_cli.upload.ignoring import IGNORE_FILE, Ignored, holds_state
 from terrace_hcl.declarations import declarations_in
 from terrace_hcl.outline import blocks_in
+from terrace_hcl.private_files import CODE_ENDINGS
 from terrace_hcl.text import decode, json_pairs, load_hcl_json
 from terrace_hcl.version_files import UnknownEngine, nearest_requests
 

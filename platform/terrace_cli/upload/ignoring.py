@@ -11,16 +11,10 @@ from pathspec import GitIgnoreSpec
 
 from terrace_cli.api.logins import logins_file
 from terrace_cli.errors import Problem
+from terrace_hcl.private_files import begins_like_state, is_private
 from terrace_hcl.text import Unreadable, decode
 
 IGNORE_FILE = ".terraformignore"
-CODE_ENDINGS = (".tf", ".tofu", ".tf.json", ".tofu.json")
-# `.terrace` is the data of `terrace up`, with its keys.
-NEVER = re.compile(r"\.git|\.terraform|\.terrace|.*\.tfstate([-.~].*)?", re.IGNORECASE | re.DOTALL)
-# Under any name: how a state begins, and the zip file of a saved plan, which holds the state.
-HOLDS_STATE = re.compile(
-    rb'\s*\{\s*"version":\s*\d+,\s*"terraform_version":\s*"[^"]*",\s*"serial"|PK\x03\x04.{26}tfplan', re.DOTALL
-)
 PIECE = re.compile(r"\*\*/?|\\.|\[:[a-z]+:\]|.")
 MEANINGS = {
     "**": "(?:.*/)?",
@@ -96,7 +90,7 @@ class Ignored:
         )
 
     def always(self, path: Path) -> bool:
-        return path == self._logins or (bool(NEVER.fullmatch(path.name)) and not path.name.endswith(CODE_ENDINGS))
+        return path == self._logins or is_private(path.name)
 
     def by_rule(self, path: Path) -> bool:
         # A rule for a folder also covers a link to one.
@@ -122,7 +116,7 @@ class Ignored:
 
 def holds_state(file: Path) -> bool:
     with file.open("rb") as content:
-        return bool(HOLDS_STATE.match(content.read(200)))
+        return begins_like_state(content)
 
 
 def _rules_in(file: Path) -> tuple[GitIgnoreSpec, TerraformRules]:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 
 from terrace_cli.importing.discovery.checkout import Checkout, is_within, upwards
-from terrace_cli.upload.ignoring import CODE_ENDINGS
 from terrace_hcl.declarations import Declarations, configuration_files, declarations_in
+from terrace_hcl.private_files import CODE_ENDINGS
 from terrace_hcl.version_files import UnknownEngine, nearest_requests
 
 TERRAGRUNT_FILES = {"terragrunt.hcl", "terragrunt.hcl.json", "terragrunt.stack.hcl"}

@@ -1,0 +1,1 @@
+"""Private modules. Other apps use `public`."""
