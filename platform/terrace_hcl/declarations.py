@@ -42,6 +42,8 @@ class Declarations:
     complete: bool = True
     # In the order in which they override each other. A `cloud` block counts as one.
     backends: list[str] = field(default_factory=list)
+    # The `hostname` of each, if that is a plain string.
+    backend_hosts: list[str] = field(default_factory=list)
     # The arguments of the last backend.
     backend_settings: dict[str, Assignment] = field(default_factory=dict)
     # The kinds of its top-level blocks, such as `resource`.
@@ -73,7 +75,7 @@ def configuration_files(module: Path, engine: str) -> list[Path]:
     files = {file.name: file for file in module.iterdir() if file.name.endswith(SUFFIXES[engine]) and file.is_file()}
     hidden = {".tf".join(name.rsplit(".tofu", 1)) for name in files if name.endswith((".tofu", ".tofu.json"))}
     names = [name for name in files if name not in hidden and not name.startswith(".")]
-    return [files[name] for name in sorted(names, key=lambda name: (_is_override(name), name))]
+    return [files[name] for name in sorted(names, key=lambda name: (is_override(name), name))]
 
 
 def read_declarations(module: Path, engine: str) -> Declarations:
@@ -90,7 +92,7 @@ def declarations_in(files: Iterable[Path]) -> Declarations:
     return found
 
 
-def _is_override(name: str) -> bool:
+def is_override(name: str) -> bool:
     stem = name.removesuffix(".json").rpartition(".")[0]
     return stem == "override" or stem.endswith("_override")
 
@@ -117,6 +119,8 @@ def _settings_in_hcl(body: str, found: Declarations) -> None:
         elif item.name in ("backend", "cloud"):
             found.backends.append("".join(item.labels) or item.name)
             found.backend_settings = {each.name: from_attribute(each) for each in attributes_in(item.body)}
+            hosts = [each.string for each in attributes_in(item.body) if each.name == "hostname"]
+            found.backend_hosts.append(next(filter(None, hosts), ""))
         elif item.name == "encryption":
             found.has_encryption = True
             typed = (each.labels[0] for each in outline(item.body) if isinstance(each, Block) and each.labels)
@@ -134,6 +138,8 @@ def _settings_in_json(settings: Any, found: Declarations) -> None:
             for name, body in json_pairs(value) if key == "backend" else [(key, value)]:
                 found.backends.append(name)
                 found.backend_settings = {each: from_json_value(each, item) for each, item in json_pairs(body)}
+                host = dict(json_pairs(body)).get("hostname")
+                found.backend_hosts.append(host if isinstance(host, str) and "${" not in host else "")
         elif key == "encryption":
             found.has_encryption = True
             typed = [blocks for kind, blocks in json_pairs(value) if kind in ("key_provider", "method")]

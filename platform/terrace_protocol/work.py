@@ -19,6 +19,10 @@ class Work:
     # {name, version, basis}. With the basis `default` or `kept`, the repository has a say.
     engine: dict[str, str]
     workspace: str
+    # What takes its place under a `cloud` block or `remote` backend that names this Terrace.
+    cloud_workspace: str
+    # The names under which code means this Terrace, each as `host_name` spells it.
+    own_hosts: list[str]
     backend: str
     backend_config: list[dict[str, Any]]
     providers_config: str
@@ -86,6 +90,9 @@ class Work:
     def distrusts_bundle(self) -> bool:
         return self.fresh_apply and self.phase == "apply"
 
+    def is_own_host(self, host: str) -> bool:
+        return host_name(host) in self.own_hosts
+
     def task_name(self, task: str) -> str:
         return f"{task}-delete" if self.deleting else task
 
@@ -94,6 +101,11 @@ class Work:
 
     def scripts(self, *tasks: str) -> list[dict[str, Any]]:
         return [entry for task in tasks for entry in self.entries(task) if entry["script"]]
+
+
+def host_name(host: str) -> str:
+    """As the engines compare them."""
+    return host.lower().removesuffix(":443")
 
 
 def title_of(key: str, phase: str | None) -> str:

@@ -24,6 +24,7 @@ from terrace_runner.errors import Failed
 from terrace_runner.fresh.bundle_rules import check_links, clear_engines_folder
 from terrace_runner.hooks.tasks import Tasks
 from terrace_runner.source import earlier_code
+from terrace_runner.source.backends import foreign_backends
 from terrace_runner.source.git import commit_in
 from terrace_runner.source.git_access import grant_git_access
 from terrace_runner.source.root_module import add_settings, adopt_root_module, check_has_code, fetch_root_module, link
@@ -103,9 +104,9 @@ class Preparation:
         try:
             choice = repositorys_engine(work, self._server, self._folders.package.resolve(), module)
         except Failed:
-            self._report(read_declarations(module, "tofu").backends)
+            self._report(read_declarations(module, "tofu"))
             raise
-        self._report(read_declarations(module, choice.name).backends, choice.name)
+        self._report(read_declarations(module, choice.name), choice.name)
         check_has_code(module, what, choice.name)
         add_settings(work, module)
         self._use(choice)
@@ -121,13 +122,19 @@ class Preparation:
         self._commands.log.write(f"Using {program}{choice.file and f', as {choice.file} says'}.\n")
         self.engine.program = program
 
-    def _report(self, backends: list[str], engine: str = "") -> None:
-        """At once, so that the server knows even if the run fails: the state may be in one of those backends."""
+    def _report(self, declared: Declarations, engine: str = "") -> list[str]:
+        """Returns the backends that may hold the state. The server learns of them at once, in case the run fails."""
+        backends = sorted(set(foreign_backends(self._work, declared, self._cloud_hostname)) - {"local"})
         known_engine, known_backends = self._reported
-        found = (engine or known_engine, sorted({*known_backends, *backends} - {"local"}))
+        found = (engine or known_engine, sorted({*known_backends, *backends}))
         if found != self._reported and self._work.phase == "plan" and not self._work.compare:
             self._server.call("POST", "code", CodeCall(engine=found[0], backends=found[1]))
             self._reported = found
+        return backends
+
+    @property
+    def _cloud_hostname(self) -> str:
+        return self.environment.of("init").get("TF_CLOUD_HOSTNAME", "")
 
     def _run_setup_script(self) -> None:
         self._folders.source.mkdir()
@@ -169,9 +176,9 @@ class Preparation:
 
     def init(self, fetch_state: Callable[[], bytes]) -> None:
         # A script or the spec may have added one since the source was fetched.
-        self._report(read_declarations(self._folders.main.resolve(), self.engine.program.name).backends)
+        self._report(read_declarations(self._folders.main.resolve(), self.engine.program.name))
         initialization = Initialization(self._work, self._folders, self._server, self.engine, self._commands.log)
-        initialization.run(self.replaced, fetch_state, from_bundle=self._from_bundle)
+        initialization.run(self.replaced, fetch_state, self._cloud_hostname, from_bundle=self._from_bundle)
 
     def secrets_for_server(self, variables: Variables, unmarked: set[str]) -> list[str]:
         """Those that it has already, or that are in the plan. Environment variables from the pod stay in the pod."""

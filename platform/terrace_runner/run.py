@@ -177,6 +177,8 @@ class Run:
             "sensitiveOutputs": [] if has_changes else sorted(planning.sensitive_outputs(plan)),
             "facts": {
                 "markedVariables": sorted(planning.marks.variables),
+                "workspace": engine.workspace,
+                "readsWorkspaceName": engine.reads_workspace_name(),
                 "jsonBytes": planning.size,
                 "scripts": self.tasks.script_hashes,
                 "failedChecks": planning.failed_checks(plan),

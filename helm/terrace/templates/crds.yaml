@@ -2653,7 +2653,8 @@ spec:
                 - rule: self.matches(r'^[1-9][0-9]*\.[0-9]+(\.[0-9]+(-[a-z0-9.]+)?)?$')
                   message: must be at most 40 characters of a version from 1.0 on, such as 1.5.7 or 1.5
               workspace:
-                description: The value of `terraform.workspace`.
+                description: The value of `terraform.workspace`. While this is unset, code whose `cloud` block or `remote`
+                  backend names this Terrace gets the workspace's name.
                 maxLength: 200
                 pattern: ^[A-Za-z0-9_][-A-Za-z0-9_.]*$
                 type: string

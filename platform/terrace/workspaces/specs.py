@@ -55,7 +55,8 @@ class WorkspaceSpec(Execution):
     """Run this version of OpenTofu. If you set neither version, a version file in the repository decides. Without one,
     the OpenTofu that ships with Terrace runs."""
     workspace: EngineWorkspace = "default"
-    """The value of `terraform.workspace`."""
+    """The value of `terraform.workspace`. While this is unset, code whose `cloud` block or `remote` backend names this
+    Terrace gets the workspace's name."""
     backend: str = ""
     """HCL to put inside the `terraform` block. A backend that you declare here replaces the one in the code."""
     backend_config: list[BackendSetting] = Field([], max_length=100)

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
+from terrace_hcl.declarations import configuration_files
 from terrace_hcl.text import quoted
 from terrace_protocol.work import Work
 from terrace_runner.commands import Commands, Result, ending
@@ -22,6 +23,7 @@ from terrace_runner.source.git import advice
 
 # Those that a person would run too. Terrace's own, such as `show`, refuse options that these three share.
 USERS_COMMANDS = ("init", "plan", "apply")
+WORKSPACE_NAME = re.compile(rb"\b(terraform|tofu)\.workspace\b")
 PLUGIN_DIR = re.compile(r"""-plugin-dir[= ]["']?([^\s"']+)""")
 
 
@@ -38,6 +40,8 @@ class Engine:
     def __init__(self, work: Work, folders: Folders, commands: Commands) -> None:
         self.environment: dict[str, str] = {}
         self._work, self._folders, self._commands = work, folders, commands
+        # The value of `terraform.workspace`.
+        self.workspace = work.workspace
         # Empty until init has set up the backend.
         self._workspace: dict[str, str] = {}
         self.exited_from_apply = False
@@ -76,7 +80,7 @@ class Engine:
         _check("init", self._run(["init", *options], environment=environment))
 
     def select_workspace(self) -> None:
-        name = self._work.workspace
+        name = self.workspace
         if self.backend != "local" and name != "default":
             options = ["-no-color", *self._early(), name]
             if self._run(["workspace", "select", *options], quiet=True).code:
@@ -86,6 +90,16 @@ class Engine:
     @property
     def backend(self) -> str:
         return str(self._backend_record()["type"])
+
+    @property
+    def backend_host(self) -> str:
+        return str((self._backend_record().get("config") or {}).get("hostname") or "")
+
+    def reads_workspace_name(self) -> bool:
+        """Whether any module mentions `terraform.workspace`."""
+        folders = {self._folders.main.resolve() / it for it in (".", *(module["Dir"] for module in self.modules()))}
+        files = (file for it in folders if it.is_dir() for file in configuration_files(it, self.program.name))
+        return any(WORKSPACE_NAME.search(file.read_bytes()) for file in files)
 
     def claim_state_file(self) -> Path:
         """Where the local backend keeps the state. A path outside the source is turned to the default one."""
@@ -180,7 +194,7 @@ class Engine:
         return environment
 
     def _state_file(self) -> Path:
-        config, name = self._backend_record().get("config") or {}, self._work.workspace
+        config, name = self._backend_record().get("config") or {}, self.workspace
         named = f"{config.get('workspace_dir') or 'terraform.tfstate.d'}/{name}/terraform.tfstate"
         path = (config.get("path") or "terraform.tfstate") if name == "default" else named
         return (self._folders.main / path).resolve()

@@ -19,7 +19,7 @@ from terrace_runner.engine.mirror import provider_mirror
 from terrace_runner.engine.state import providers_in
 from terrace_runner.errors import Failed
 from terrace_runner.reporting.log import Log
-from terrace_runner.source.root_module import replace_backend
+from terrace_runner.source.backends import BLOCKS, set_aside_adopted, set_aside_cloud
 from terrace_runner.variables import references
 
 # Options on the command line beat the same ones in TF_CLI_ARGS.
@@ -36,7 +36,6 @@ BRING_THE_STATE = (
     "`terraform state pull > state.json` on your machine, upload that with `terrace state push`, "
     "and then remove the {} from the code."
 )
-BLOCKS = {"cloud": "`cloud` block", "remote": "`remote` backend"}
 
 
 class Scripts(Protocol):
@@ -49,16 +48,20 @@ class Initialization:
         self._work, self._folders, self._server, self._engine, self._log = work, folders, server, engine, log
         self._module = folders.main.resolve()
 
-    def run(self, scripts: Scripts, fetch_state: Callable[[], bytes], *, from_bundle: bool) -> None:
+    def run(
+        self, scripts: Scripts, fetch_state: Callable[[], bytes], cloud_hostname: str, *, from_bundle: bool
+    ) -> None:
         """Only init can tell where the state belongs, so a provider that the state alone needs takes a second one."""
         engine, given = self._engine, LockFile.of(self._module)
         # An upgrade would fetch a wrapped module again, without the files that were placed in it.
         upgrade = [NO_UPGRADE] if from_bundle or self._folders.is_wrapped else []
-        options = engine.init_options(self._backend_config(), *(FROM_BUNDLE if from_bundle else upgrade))
+        config, is_set_aside = self._backend_config(), self._set_aside(cloud_hostname)
+        options = engine.init_options({} if is_set_aside else config, *(FROM_BUNDLE if from_bundle else upgrade))
         # A script cannot be run again when it misses a version, so it gets current lists at once.
         front = Front(self._server, self._folders, self._log, fresh=bool(self._work.scripts("init")))
         with front, provider_mirror(self._work, self._folders, front) as environment:
             is_complete = scripts("init", options, environment) or self._init(front, options, environment)
+            self._check_backend(cloud_hostname, is_set_aside=is_set_aside)
             engine.select_workspace()
             needed, locked = providers_in(fetch_state()), LockFile.of(self._module).versions
             if not is_complete or needed - locked.keys() or (from_bundle and locked != given.versions):
@@ -124,10 +127,29 @@ class Initialization:
                 config[setting["key"]] = value
                 self._log.redactor.add_given([value] if setting.get("sensitive") else [])
                 self._log.redactor.add_given([password_in(value)])
-        if replace_backend(self._work, self._module, self._engine.program.name):
-            self._log.write("Terrace has adopted the state, so the kubernetes backend is ignored.\n")
-            return {}
         return config
+
+    def _set_aside(self, cloud_hostname: str) -> bool:
+        """Returns whether Terrace takes the place of the code's backend."""
+        work, engine = self._work, self._engine
+        if set_aside_adopted(work, self._module, engine.program.name):
+            self._log.write("Terrace has adopted the state, so the kubernetes backend is ignored.\n")
+            return True
+        if not set_aside_cloud(work, self._module, engine.program.name, cloud_hostname):
+            return False
+        # HCP Terraform gives older versions no name either.
+        if engine.program.since(tofu=(1, 1), terraform=(1, 1)):
+            engine.workspace = work.cloud_workspace
+        self._log.write(f"The code's backend is this Terrace. terraform.workspace is {engine.workspace}.\n")
+        return True
+
+    def _check_backend(self, cloud_hostname: str, *, is_set_aside: bool) -> None:
+        """Otherwise the engine would plan from another state than the workspace's."""
+        kind = self._engine.backend
+        if is_set_aside and kind != "local":
+            raise Failed(f"Terrace keeps this workspace's state, but init has set up the {kind} backend.")
+        if kind in BLOCKS and self._work.is_own_host(self._engine.backend_host or cloud_hostname):
+            raise Failed(f"The {BLOCKS[kind]} names this Terrace. Write its hostname as a plain string in the code.")
 
 
 def password_in(address: str) -> str:

@@ -12,11 +12,9 @@ from terrace_runner.commands import Commands
 from terrace_runner.disk.folders import Folders
 from terrace_runner.errors import Failed
 from terrace_runner.source import bundle, git
+from terrace_runner.source.backends import override_backend
 from terrace_runner.source.files import inside, place_files, write_new
 from terrace_runner.source.git_merge import check_out_merge
-
-# After the override file of `spec.backend`.
-ADOPTED_OVERRIDE = "zzz_terrace_state_override.tf"
 
 
 def fetch_root_module(
@@ -68,22 +66,13 @@ def adopt_root_module(work: Work, folders: Folders, redactor: Redactor) -> None:
 
 
 def add_settings(work: Work, module: Path, *, wrapper: bool = False) -> None:
-    if work.backend.strip():
-        # Only in an override file does a backend replace the code's. The last such file wins.
-        name = "terrace_backend.tf" if wrapper else "zzz_terrace_override.tf"
-        write_new(module / name, f"terraform {{\n{work.backend}\n}}\n".encode())
+    if work.backend.strip() and wrapper:
+        write_new(module / "terrace_backend.tf", f"terraform {{\n{work.backend}\n}}\n".encode())
+    elif work.backend.strip():
+        # Only in an override file does a backend replace the code's.
+        override_backend(module, "zzz_terrace_override.tf", work.backend)
     if work.providers_config.strip():
         write_new(module / "terrace_providers.tf", f"{work.providers_config}\n".encode())
-
-
-def replace_backend(work: Work, root: Path, engine: str) -> bool:
-    """Keeps the engine away from the `kubernetes` backend whose state Terrace has adopted.
-
-    Returns whether the root module, which may have come from a bundle, now has Terrace's in its place.
-    """
-    if work.ignores_backend and read_declarations(root, engine).backend == "kubernetes":
-        write_new(root / ADOPTED_OVERRIDE, b'terraform {\n  backend "local" {}\n}\n')
-    return (root / ADOPTED_OVERRIDE).exists()
 
 
 def check_has_code(module: Path, what: str, engine: str) -> None:

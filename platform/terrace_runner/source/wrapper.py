@@ -33,7 +33,7 @@ class Wrapper:
         # A check exports what the applied run did.
         self._applied_outputs = (folders.source / OUTPUTS_FILE).read_bytes() if work.is_check else None
 
-    def fetch(self, engine: Engine, report_backends: Callable[[list[str]], None]) -> str:
+    def fetch(self, engine: Engine, report_backends: Callable[[Declarations], list[str]]) -> str:
         """Returns the commit, if the module came from git."""
         work, folders, source = self._work, self._folders, self._work.source["module"]["source"]
         is_local = source.startswith(("./", "../"))
@@ -62,8 +62,7 @@ class Wrapper:
         link(folders.module, module)
         link(folders.package, package)
         self._wrapped = read_declarations(module, work.engine["name"])
-        report_backends(self._wrapped.backends)
-        if (ignored := set(self._wrapped.backends) - {"local"}) and not (self._own.backends or work.has_state):
+        if (ignored := report_backends(self._wrapped)) and not (self._own.backends or work.has_state):
             raise Failed(
                 f"The module declares the {min(ignored)} backend, which counts only in a root module. "
                 'Use a `git` source, or set `backend`: to that one, or to `backend "local" {}` for a new state here.'

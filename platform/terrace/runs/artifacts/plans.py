@@ -102,6 +102,9 @@ class PlanFacts(Schema):
     json_bytes: int = 0
     """The size of the engine's JSON plan."""
     has_changes: bool = True
+    workspace: str = Field("", pattern="^([A-Za-z0-9_][-A-Za-z0-9_.:]{0,320})?$")
+    """The value of `terraform.workspace`."""
+    reads_workspace_name: bool = False
 
     @classmethod
     def of(cls, run: Run) -> Self:

@@ -1,12 +1,13 @@
 """Stops a run whose code may address the state differently from the code that made it, or keep it elsewhere."""
 
 from terrace.core.errors import Conflict
+from terrace.runs.artifacts.plans import PlanFacts
 from terrace.runs.models import Run
 from terrace.state.document import StateDocument
 from terrace.state.models import resource_count
 from terrace.workspaces.models import Workspace
 
-BACKEND, LINEAGE = "backend", "backend's state"
+BACKEND, LINEAGE, NAME = "backend", "backend's state", "value of terraform.workspace"
 TERRACE = "Terrace"
 
 
@@ -15,6 +16,9 @@ def state_identity_of(run: Run) -> dict[str, str]:
     identity = {"kind of source": next(iter(run.inputs["source"])), "workspace": run.inputs["workspace"]}
     if run.backend:
         identity[BACKEND] = TERRACE if run.backend == "local" else run.backend
+    # A `cloud` block gives it another value than the spec's.
+    if (name := PlanFacts.of(run).workspace) not in ("", identity["workspace"]):
+        identity[NAME] = name
     if run.keeps_state_elsewhere:
         identity[LINEAGE] = f"lineage {run.backend_lineage}" if run.backend_lineage else "an empty one"
     return identity
@@ -22,7 +26,12 @@ def state_identity_of(run: Run) -> dict[str, str]:
 
 def unconfirmed_change(run: Run) -> Conflict | None:
     before, now = run.workspace.state_identity, state_identity_of(run)
-    changed = [what for what in now if before.get(what, now[what]) != now[what]]
+    changed = [what for what in now if what != NAME and before.get(what, now[what]) != now[what]]
+    if "workspace" in changed and before.get(NAME) == now["workspace"]:
+        changed.remove("workspace")
+    if not changed and "workspace" in before and PlanFacts.of(run).reads_workspace_name:
+        before, now = ({NAME: identity["workspace"]} | identity for identity in (before, now))
+        changed = [NAME] if before[NAME] != now[NAME] else []
     count = resource_count(run.workspace) if changed and not run.plan_only else 0
     if not count or (run.keep_state and not returns_to_terrace(run)):
         return None
@@ -33,6 +42,8 @@ def unconfirmed_change(run: Run) -> Conflict | None:
             f"Terrace adopted that state from the Secret {run.workspace.adopted_secret}. To go on with it, set "
             '`backend` to `backend "local" {}`. If the code\'s backend has the right one, queue a run with keepState.'
         )
+    elif NAME in changed:
+        remedy = f"To keep the old value, set `workspace` to {before[NAME]}. Or queue a run with keepState."
     elif BACKEND in changed or LINEAGE in changed:
         remedy = (
             "Change it back; or download the state, `state push` it to the new place, and queue a run with keepState."

@@ -3,6 +3,7 @@
 import secrets
 from datetime import timedelta
 from typing import Any
+from urllib.parse import urlsplit
 from urllib.request import getproxies_environment
 from uuid import UUID
 
@@ -32,9 +33,11 @@ from terrace.tenants.host_access import for_runner, minted_for_runner
 from terrace.workspaces.inputs import apply_only_credentials, closed_sets
 from terrace.workspaces.remotes import project_by_host
 from terrace_masking.spellings import pieces_of
-from terrace_protocol.work import Work, for_phase, json_name
+from terrace_protocol.work import Work, for_phase, host_name, json_name
 
 EARLIER_RUNS = 20
+# In HCP Terraform too, this stands for whichever host runs the code.
+GENERIC_HOST = "localterraform.com"
 # Marks a token that was handed out over TLS, and works only there.
 TLS_TOKEN_PREFIX = "tls."
 # The fields of the work that were frozen when the run was queued.
@@ -95,6 +98,8 @@ def _hand_over(runner: Runner, nonce: str) -> dict[str, Any]:
         token=token,
         phase=runner.phase,
         **{field: run.inputs[json_name(field)] for field in FROM_INPUTS},
+        cloud_workspace=_cloud_workspace(run),
+        own_hosts=[host_name(urlsplit(settings.PUBLIC_URL).netloc), GENERIC_HOST],
         compare=run.inputs.get("compare", {}),
         engine=engine,
         identity=identity_of(run),
@@ -160,6 +165,14 @@ def _code_from(run: Run) -> dict[str, Any]:
     if (earlier := run.code_from) is None:
         return {}
     return {"number": earlier.number, "commit": earlier.commit, "variables": planned_origins(earlier)}
+
+
+def _cloud_workspace(run: Run) -> str:
+    """A second runner, a drift check and a deletion go on with the name that the code was planned under."""
+    if planned := PlanFacts.of(run).workspace or (run.code_from and PlanFacts.of(run.code_from).workspace):
+        return planned
+    is_set = run.inputs["workspace"] != "default" or run.workspace.document.get("workspace")
+    return str(run.inputs["workspace"]) if is_set else run.workspace.name
 
 
 def _reviewed(run: Run) -> dict[str, Any]:

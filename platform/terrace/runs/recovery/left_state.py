@@ -13,6 +13,7 @@ from terrace.audit.models import Event
 from terrace.core.content import Content, blocks_from, mapped
 from terrace.core.errors import Conflict, Refusal, TooLarge
 from terrace.executors.base import executor
+from terrace.runs.artifacts.plans import PlanFacts
 from terrace.runs.jobs.reports import save_run_state
 from terrace.runs.models import Run, Runner, Status
 from terrace.runs.queueing import state_changed
@@ -32,7 +33,7 @@ def take_in_left_state(runner: Runner) -> None:
     if not (has_applied or (run.is_final and not run.apply_started)):
         return
     try:
-        with executor().left_state(runner.launch, run.inputs["workspace"]) as left:
+        with executor().left_state(runner.launch, PlanFacts.of(run).workspace or run.inputs["workspace"]) as left:
             if has_applied and left.files:
                 _take_in(runner, sorted(_contents(left.files), key=_serial))
             elif left.is_marked_unsaved and left.files:
