@@ -345,3 +345,16 @@ def test_a_secret_that_was_rotated_meanwhile_makes_the_form_stale(editor):
 
     assert "changed" in text_of(form.send(**rows(value="late")))
     assert editor.row.secrets == {"var:a": "rotated"}
+
+
+def test_a_variable_awaits_its_value_until_one_is_typed(editor):
+    awaiting = {"key": "a", "sensitive": True, "awaitsValue": True}
+    editor.open(awaiting).send(**rows(kind="env"))
+    assert editor.variables == [awaiting | {"environmentVariable": True}]
+
+    page = editor.cast.root.browser().get(SHARED if editor.model is VariableSet else f"{APP}edit/")
+    assert "Unchanged" not in page.text
+    Form(page).send(**rows(value="typed"))
+
+    assert editor.variables == [{"key": "a", "sensitive": True, "environmentVariable": True}]
+    assert editor.row.secrets == {"env:a": "typed"}

@@ -557,7 +557,7 @@ spec:
                 type: string
               variables:
                 description: The set's variables. Keys must be unique, HCL must be well formed, and a sensitive variable needs
-                  a value. `dependencyRef` is not allowed.
+                  a value or `awaitsValue`. `dependencyRef` is not allowed.
                 items:
                   properties:
                     key:
@@ -675,6 +675,10 @@ spec:
                       type: string
                       description: Give a `credential` only to plans, or only to approved applies, which then run in a fresh
                         pod. A key can appear once for each phase.
+                    awaitsValue:
+                      description: Marks a variable whose value someone must still enter. Until then, a run fails unless a
+                        stronger value overrides it. Terrace removes the mark when the variable gets a value.
+                      type: boolean
                     description:
                       description: A note for people. Changing it queues no run.
                       maxLength: 1000
@@ -3215,6 +3219,10 @@ spec:
                       type: string
                       description: Give a `credential` only to plans, or only to approved applies, which then run in a fresh
                         pod. A key can appear once for each phase.
+                    awaitsValue:
+                      description: Marks a variable whose value someone must still enter. Until then, a run fails unless a
+                        stronger value overrides it. Terrace removes the mark when the variable gets a value.
+                      type: boolean
                     description:
                       description: A note for people. Changing it queues no run.
                       maxLength: 1000

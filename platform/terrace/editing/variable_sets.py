@@ -122,7 +122,10 @@ def _save(old: VariableSet, spec: VariableSetSpec, acting_user: User, *, dry_run
 
 
 def _affected(old: VariableSet, new: VariableSet) -> list[str]:
-    before, after = (entries(each.variables, References()) for each in (old, new))
+    before, after = (
+        [*entries(each.variables, References()), *(item.slot for item in each.variables if item.awaits_value)]
+        for each in (old, new)
+    )
     has_other_values = before != after
 
     def differs(user: Attachment) -> bool:

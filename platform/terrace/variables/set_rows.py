@@ -36,7 +36,7 @@ def check_expressions(new: Sequence[Variable], old: Sequence[Variable]) -> None:
 
 
 def _fault_in_value(variable: Variable) -> str:
-    if variable.is_reference:
+    if variable.is_reference or variable.awaits_value:
         return ""
     if variable.value is None:
         return f"is required, since {variable.key} is sensitive and has no stored value" if variable.sensitive else ""

@@ -56,6 +56,9 @@ class Variable(Schema):
     phase: Literal["plan", "apply"] | None = None
     """Give a `credential` only to plans, or only to approved applies, which then run in a fresh pod. A key can appear
     once for each phase."""
+    awaits_value: bool = False
+    """Marks a variable whose value someone must still enter. Until then, a run fails unless a stronger value overrides
+    it. Terrace removes the mark when the variable gets a value."""
     description: str = Field("", max_length=1000)
     """A note for people. Changing it queues no run."""
 
@@ -143,8 +146,8 @@ class VariableSetSpec(Schema):
     description: str = Field("", max_length=1000)
     """A note for people."""
     variables: list[SharedVariable] = []
-    """The set's variables. Keys must be unique, HCL must be well formed, and a sensitive variable needs a value.
-    `dependencyRef` is not allowed."""
+    """The set's variables. Keys must be unique, HCL must be well formed, and a sensitive variable needs a value or
+    `awaitsValue`. `dependencyRef` is not allowed."""
     all_workspaces: bool = False
     """Apply the set to every workspace of the tenant. The sets that a workspace attaches override it."""
     workspaces: str | None = Field(None, min_length=1, max_length=320)

@@ -56,6 +56,10 @@ def split_secrets(new: Sequence[Variable], old: Sequence[Variable], at: str) -> 
     for index, variable in enumerate(new):
         before = by_slot.get(variable.slot) or switched.get(variable.key)
         kept = before.value if before else None
+        if variable.awaits_value and not (before and before.sensitive and before.slot == variable.slot):
+            kept = None
+        if variable.awaits_value and (variable.is_reference or variable.value is not None or kept is not None):
+            variable = Variable.stored({key: item for key, item in variable.as_given().items() if key != "awaitsValue"})
         if variable.is_reference:
             variable = variable.model_copy(update={"value": None})
         elif variable.sensitive:

@@ -90,6 +90,7 @@ def inputs_of(workspace: Workspace, overrides: list[Variable] | None = None) -> 
             for level, source, variables in layers
             for entry in entries(variables, references)
         ],
+        **({"awaited": awaited} if (awaited := _awaited(layers)) else {}),
         "identity": spec.identity.as_input(),
         "dependsOn": list(links_of(workspace, spec)),
         "destroy": spec.destroy,
@@ -165,6 +166,19 @@ def _layers(workspace: Workspace) -> Iterator[tuple[Level, str, list[Variable]]]
     for level, item in sets_of(workspace):
         yield level, f"set:{item.name}", item.variables
     yield Level.WORKSPACE, "workspace", workspace.variables
+
+
+def _awaited(layers: Iterable[tuple[Level, str, list[Variable]]]) -> list[Document]:
+    """The variables that would win if they had their values. The layers come weakest first."""
+    found = {}
+    for _, source, variables in layers:
+        # A TF_VAR_ from the caller's shell ranks below every set.
+        for variable in (item for item in variables if getattr(item, "passed_as", None) != "TF_VAR"):
+            if variable.awaits_value:
+                found[variable.slot] = {"key": variable.title, "source": source}
+            elif variable.value is not None or variable.is_reference:
+                found.pop(variable.slot, None)
+    return [found[slot] for slot in sorted(found)]
 
 
 def _link(workspace: Workspace, spec: WorkspaceSpec, entry: Document) -> Document:

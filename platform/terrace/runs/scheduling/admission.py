@@ -27,6 +27,7 @@ def check_runner_possible(run: Run) -> None:
     if refused := not_allowed(run.workspace, pod):
         raise Conflict(" ".join(f"spec.{field}: {cause}." for field, cause in refused.items()))
     _check_sets(run)
+    _check_values(run)
     if cause := why_unreadable(run.workspace, run.references, pod):
         raise Conflict(cause)
     if needs_fresh_runner(run):
@@ -62,6 +63,13 @@ def _check_sets(run: Run) -> None:
     for item in closed_sets(run.workspace):
         if any(entry["source"] == f"set:{item.name}" for entry in run.inputs["variables"]):
             raise Conflict(f"Queue the run again: {why_closed(item.name, item.document)}.")
+
+
+def _check_values(run: Run) -> None:
+    """The engine would take a default, or a weaker set's value, and say nothing."""
+    if (awaited := run.inputs.get("awaited")) and not run.is_path_check:
+        names = ", ".join(f"{item['key']} ({item['source']})" for item in awaited)
+        raise Conflict(f"These variables still await a value: {names}. Enter each value, or remove the variable.")
 
 
 def _check_out_of_plans_reach(run: Run) -> None:

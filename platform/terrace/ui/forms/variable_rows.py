@@ -107,7 +107,7 @@ def _variable(row: Row, stored: dict[str, Any]) -> dict[str, Any]:
     kind, value = row.get("kind", "text"), row.get("value", "")
     variable = {"key": row.get("key", ""), **FLAGS.get(kind, {})}
     variable |= {"sensitive": True} if row.get("sensitive") else {}
-    variable |= {"description": stored["description"]} if "description" in stored else {}
+    variable |= {name: stored[name] for name in ("description", "awaitsValue") if name in stored}
     reference = {name: stored[name] for name in REFERENCES if name in stored}
     if reference and value == shown["value"]:
         return variable | reference

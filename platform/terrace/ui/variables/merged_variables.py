@@ -123,6 +123,7 @@ def _given(level: Level, owner: Workspace | VariableSet, sensitive_keys: list[st
             "hcl": variable.hcl,
             "reference": described_reference(variable),
             "description": variable.description,
-            "only_declares": not has_value,
+            "only_declares": not (has_value or variable.awaits_value),
+            "awaits_value": variable.awaits_value,
         }
         yield f"env:{variable.key}" if variable.environment_variable else variable.key, origin

@@ -27,7 +27,7 @@ from terrace.variables.specs import Variable
 from terrace.workspaces.models import Workspace
 
 FIRST = ("key", "value", "description", "sensitive", "hcl", "environmentVariable", "credential", "phase")
-WITHOUT_TEXT = (*REFERENCES, "sensitive", "credential")
+WITHOUT_TEXT = (*REFERENCES, "sensitive", "credential", "awaitsValue")
 
 
 class VariableForm(SchemaForm):
