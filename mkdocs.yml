@@ -73,6 +73,7 @@ nav:
           - guides/state.md
           - guides/deleting.md
       - Move in:
+          - guides/moving/hcp.md
           - guides/moving/atlantis.md
           - guides/moving/import.md
           - guides/moving/adoption.md

@@ -12,6 +12,7 @@ app = typer.Typer(cls=Commands, no_args_is_help=True, pretty_exceptions_enable=F
 for command in (login.login, login.logout, planning.plan, planning.apply, runs.approve, runs.reject, state.output):
     app.command(cls=ClientCommand)(command)
 app.command("import", cls=ClientCommand)(moving.import_manifests)
+app.command("import hcp", cls=ClientCommand)(moving.import_hcp)
 app.command(cls=ClientCommand)(moving.discover)
 app.add_typer(runs.app, name="runs")
 app.add_typer(state.app, name="state")

@@ -4,3 +4,12 @@
 def local_name(name: str) -> str:
     """HCP allows capitals and underscores. The result can still start or end with a hyphen."""
     return name.lower().replace("_", "-")
+
+
+def label_of(tag: str) -> tuple[str, str]:
+    key, _, value = tag.partition(":")
+    return key, value
+
+
+def tags_of(labels: dict[str, str]) -> list[str]:
+    return [f"{key}:{value}" if value else key for key, value in sorted(labels.items())]

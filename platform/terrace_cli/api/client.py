@@ -60,8 +60,8 @@ class Client:
     def write(self, method: str, path: str, body: Document, query: Query = None) -> Document:
         return self._document(method, path, json=body, params=query)
 
-    def send(self, path: str, file: IO[bytes], media_type: str, query: Query = None) -> Document:
-        return self._document("POST", path, params=query, content=file, headers={"Content-Type": media_type})
+    def send(self, path: str, file: IO[bytes], media_type: str, query: Query = None, method: str = "POST") -> Document:
+        return self._document(method, path, params=query, content=file, headers={"Content-Type": media_type})
 
     def stream(self, path: str, query: Query = None) -> Iterator[bytes]:
         with self._answer("GET", path, params=query) as response:

@@ -70,6 +70,9 @@ class Commands(TyperGroup):
             return super().parse_args(ctx, args)
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        # `import` takes files, so it cannot be the group of `import hcp`.
+        if len(args) > 1 and (both := " ".join(args[:2])) in self.commands:
+            args = [both, *args[2:]]
         with _usage_is_an_error(args):
             return super().resolve_command(ctx, args)
 

@@ -1,10 +1,14 @@
-"""The commands that print manifests. They import late, since Pydantic would slow the start of every other command."""
+"""The commands for moving in. They import late, since Pydantic would slow the start of every other command."""
 
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from terrace_cli.commands.common import AsJson, connect
+from terrace_cli.errors import Code
+from terrace_cli.terminal import Screen
 
 if TYPE_CHECKING:
     from terrace_cli.importing.outcomes import ImportResult
@@ -31,6 +35,29 @@ def import_manifests(
 
     contents = (("standard input" if name == "-" else name, _content(name)) for name in files)
     _print(convert(contents, url, ref), as_json=as_json, strict=strict)
+
+
+def import_hcp(
+    hostname: Annotated[str, typer.Option(metavar="HOST", help="The host of HCP Terraform or Terraform Enterprise.")],
+    organization: Annotated[str, typer.Option(metavar="NAME", help="The organization to copy.")],
+    tenant: Annotated[str, typer.Option(metavar="NAME", help="The tenant to copy it into. You must be its admin.")],
+    apply: Annotated[bool, typer.Option("--apply", help="Copy. Without it, nothing changes on either side.")] = False,
+    lock: Annotated[bool, typer.Option("--lock", help="Lock each workspace in HCP before reading its state.")] = False,
+    auto_apply: Annotated[
+        bool, typer.Option("--auto-apply", help="Restore auto-apply, once you have seen the first plans.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Copy an organization from HCP Terraform, and report what is left to do."""
+    from terrace_cli.importing.hcp.copying import copy_organization
+    from terrace_cli.importing.hcp.destination import Destination
+    from terrace_cli.importing.hcp.hcp_api import HcpApi
+
+    destination = Destination(connect(), tenant, writes=apply)
+    with HcpApi(hostname) as source:
+        report = copy_organization(source, organization, destination, lock=lock, auto_apply=auto_apply)
+    Screen(as_json).result(report.as_json(), report.lines())
+    raise typer.Exit(Code.ERROR if report.has_errors else Code.OK)
 
 
 def discover(
