@@ -62,6 +62,7 @@ nav:
           - guides/policies.md
           - guides/pull-requests.md
           - guides/command-line.md
+          - guides/stock-cli.md
           - guides/hooks.md
       - Connect:
           - guides/outputs.md
@@ -105,6 +106,7 @@ nav:
       - Interfaces:
           - reference/cli.md
           - reference/api.md
+          - reference/hcp-api.md
           - reference/pages.md
           - reference/settings.md
       - Runs:

@@ -2,7 +2,7 @@
 
 import argparse
 
-from benchmarks import aws, growth, idle, pages, policies, runs
+from benchmarks import aws, cli, growth, idle, pages, policies, runs
 from benchmarks.figures import HEADER
 from benchmarks.stage import Stage
 
@@ -14,6 +14,7 @@ MEASURES = {
     "approval": runs.approval,
     "chain": runs.chain,
     "policies": policies.judging,
+    "cli": cli.remote_plan,
     "changes": pages.run_page,
     "aws": aws.network_and_buckets,
     "growth": growth.states_and_plans,

@@ -18,6 +18,7 @@ pytest.register_assert_rewrite(
 from tests.support.local import LocalTerrace  # noqa: E402
 from tests.support.modules import Repository  # noqa: E402
 from tests.support.services import POSTGRES, REDIS_SERVICE  # noqa: E402
+from tests.support.waiting import free_port  # noqa: E402
 
 # At Python's default of 700 allocations, the collector runs many times in each test that uses Django.
 gc.set_threshold(50_000)
@@ -65,6 +66,16 @@ def terrace_on_postgres(tmp_path_factory, postgres):
     with LocalTerrace(
         tmp_path_factory.mktemp("terrace"), env={"TERRACE_DATABASE_URL": postgres.new_database()}
     ) as server:
+        yield server
+    assert "Traceback" not in server.logs
+
+
+@pytest.fixture(scope="session")
+def secure(tmp_path_factory):
+    """For the stock CLI, which needs HTTPS."""
+    port, sources = free_port(), {f"TERRACE_{engine}_SOURCES": "conda-forge" for engine in ("TERRAFORM", "TOFU")}
+    with LocalTerrace(tmp_path_factory.mktemp("secure"), "--https-port", str(port), env=sources) as server:
+        server.host, server.ca_file = f"127.0.0.1:{port}", server.data / "ca.pem"
         yield server
     assert "Traceback" not in server.logs
 

@@ -30,6 +30,9 @@ def up(
     data: Annotated[Path, typer.Option(metavar="DIR", help="Where the database, keys and logs live.")] = Path(
         ".terrace"
     ),
+    https_port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="Also serve HTTPS, which the stock CLI needs.")
+    ] = None,
     demo: Annotated[bool, typer.Option("--demo", help="Add two tenants with example workspaces.")] = False,
     kubeconfig: Annotated[Path | None, typer.Option(metavar="FILE", help="Run Jobs in this cluster.")] = None,
     runner_url: Annotated[str | None, typer.Option(metavar="URL", help="Where runner pods reach this server.")] = None,
@@ -39,7 +42,13 @@ def up(
     from terrace_cli.local.up import Cluster, run_up
 
     try:
-        run_up(port, data, demo=demo, cluster=Cluster.from_options(kubeconfig, runner_url, runner_image))
+        run_up(
+            port,
+            data,
+            demo=demo,
+            cluster=Cluster.from_options(kubeconfig, runner_url, runner_image),
+            https_port=https_port,
+        )
     except (Problem, OSError) as problem:
         print(f"terrace: {problem}", file=sys.stderr)
         raise typer.Exit(1) from None

@@ -22,6 +22,7 @@ ROLES = ["viewer", "editor", "approver", "admin", "root"]
 METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"]
 # These have tests of their own: the first in tests/cluster, and the second only ever answers 404.
 ELSEWHERE = {"metrics", "^api/"}
+STOCK_CLI = ("api/v2/", "api/oauth/", "^app/", "accounts/cli-login/")
 SECRET = {"key": "password", "value": "marker-value", "sensitive": True}
 MAY_SHOW_SECRETS = {("POST", "W/"), ("POST", "W/outputs/")}
 QUERIES = {
@@ -67,7 +68,9 @@ def served(patterns, prefix=""):
 
 
 def test_every_route_is_known():
-    assert set(served(get_resolver().url_patterns)) - ELSEWHERE == set(map(spelled_out, known_routes()))
+    # test_hcp_api.py walks those of the stock CLI.
+    routes = {route for route in served(get_resolver().url_patterns) if not route.startswith(STOCK_CLI)}
+    assert routes - ELSEWHERE == set(map(spelled_out, known_routes()))
     # What Django does not serve is a runner's, or the wait of a run's page. tests/system/test_gateway.py has those.
     assert [route.path for route in application.routes if not route.path.startswith("/runner/v1/")] == [
         "/runs/{run:uuid}/wait",

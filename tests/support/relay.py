@@ -13,7 +13,7 @@ class Handler(BaseHTTPRequestHandler):
             self.server.refused += 1
             return
         with closing(http.client.HTTPConnection("127.0.0.1", self.server.target)) as upstream, suppress(OSError):
-            upstream.request(self.command, self.path, body, dict(self.headers))
+            upstream.request(self.command, self.path, body, dict(self.headers) | self.server.added)
             answer = upstream.getresponse()
             content, call = answer.read(), self.path.partition("?")[0].rpartition("/")[2]
             if self.server.is_losing and call not in self.server.lost:
@@ -27,12 +27,15 @@ class Handler(BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(content)
 
-    do_GET = do_POST = do_PUT = relay
+    do_GET = do_POST = do_PUT = do_PATCH = relay
 
 
 class Relay(ThreadingHTTPServer):
-    def __init__(self, target):
+    def __init__(self, target, tls=None):
         super().__init__(("127.0.0.1", 0), Handler)
+        self.added = {"X-Forwarded-Proto": "https"} if tls else {}
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
         self.target, self.port = target, self.server_address[1]
         self.is_cut, self.is_losing, self.refused, self.lost = False, False, 0, set()
         threading.Thread(target=self.serve_forever, daemon=True).start()

@@ -2199,7 +2199,8 @@ spec:
                 description: Delete a run's Jobs when it succeeds. Otherwise they stay until the next run.
                 type: boolean
               labels:
-                description: Your own keys and values, which policies can read. A change starts no run.
+                description: Your own keys and values, which policies can read, and the stock CLI takes as tags. A change
+                  starts no run.
                 maxProperties: 100
                 type: object
                 additionalProperties:

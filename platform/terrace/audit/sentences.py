@@ -32,6 +32,7 @@ SENTENCES = {
     "workspace.force_unlock": "{actor} broke the lock that {holder} held on the workspace {target}",
     "run.queue": "{actor} queued {run}",
     "run.approve": "{actor} approved {run}",
+    "run.confirm": "{actor} said yes to {run} on the command line",
     "run.judge": "{actor} judged {run} by the policy set {set}",
     "run.override": "{actor} overrode the denial of {run} by {set_names}",
     "run.rejected": "{actor} rejected {run}",

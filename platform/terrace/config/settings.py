@@ -148,6 +148,7 @@ INSTALLED_APPS = [
     "terrace.notifications",
     "terrace.cluster",
     "terrace.ui",
+    "terrace.tfe",
     "terrace.operations",
 ]
 MIDDLEWARE = [

@@ -14,6 +14,7 @@ from terrace.registry import protocol as module_registry
 from terrace.runs.api import runs
 from terrace.state_ops import api as state_api
 from terrace.state_ops import http_backend
+from terrace.tfe import urls as tfe
 from terrace.uploads import api as uploads
 from terrace.vcs import api as vcs
 
@@ -26,6 +27,8 @@ api = [
 
 urlpatterns = [
     path("api/v1/", include((api, "api"))),
+    path("api/v2/", include(tfe.api)),
+    *tfe.routes,
     path("hooks/git/<tenant>/", vcs.deliver),
     *discovery.routes,
     *module_registry.routes,

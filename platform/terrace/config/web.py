@@ -6,6 +6,7 @@ import socket
 import ssl
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 
 import uvicorn
 from django.conf import settings
@@ -27,16 +28,16 @@ RUNNER_PORT = 8443
 
 
 class Server(uvicorn.Server):
-    """Uvicorn has TLS on all of its sockets or on none, so this adds the runners' socket itself."""
+    """Uvicorn has TLS on all of its sockets or on none, so this adds the one with TLS itself."""
 
-    def __init__(self, config: uvicorn.Config, for_runners: tuple[socket.socket, ssl.SSLContext] | None) -> None:
+    def __init__(self, config: uvicorn.Config, with_tls: tuple[socket.socket, ssl.SSLContext] | None) -> None:
         super().__init__(config)
-        self.for_runners = for_runners
+        self.with_tls = with_tls
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
-        if self.for_runners:
-            listener, context = self.for_runners
+        if self.with_tls:
+            listener, context = self.with_tls
             shared = {"config": self.config, "server_state": self.server_state, "app_state": self.lifespan.state}
             protocol = partial(self.config.http_protocol_class, **shared)
             loop = asyncio.get_running_loop()
@@ -52,7 +53,10 @@ class Server(uvicorn.Server):
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--fd", type=int, help="Serve this inherited socket, instead of ports 8000 and 9090.")
-    fd = parser.parse_args().fd
+    parser.add_argument("--https-fd", type=int, help="Also serve this one, with TLS from the CA in --ca-dir.")
+    parser.add_argument("--ca-dir", type=Path)
+    options = parser.parse_args()
+    fd = options.fd
     tls = runner_context() if settings.RUNNER_TLS_DIR else None
     prepare()
     import_module(settings.ROOT_URLCONF)
@@ -68,14 +72,18 @@ def main() -> None:
         timeout_keep_alive=KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=DRAIN_SECONDS,
     )
-    server = Server(config, (listen(RUNNER_PORT), tls) if tls else None)
+    secure = (listen(RUNNER_PORT), tls) if tls else None
+    if options.https_fd is not None:
+        certificate = ServerCertificate(options.ca_dir, settings.PUBLIC_URL)
+        secure = socket.socket(fileno=options.https_fd), certificate.listening_context()
+    server = Server(config, secure)
     server.run([listen(8000) if fd is None else socket.socket(fileno=fd)])
 
 
 def runner_context() -> ssl.SSLContext:
     try:
         pinned_ca()
-        return ServerCertificate().listening_context()
+        return ServerCertificate(Path(settings.RUNNER_TLS_DIR), settings.RUNNER_URL).listening_context()
     except (OSError, ValueError) as error:
         refuse("RUNNER_TLS_DIR", f"must hold ca.crt, and either ca.key or tls.crt and tls.key: {error}")
 

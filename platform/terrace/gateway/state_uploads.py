@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import AsyncIterator
+from functools import partial
 
 from django.conf import settings
 from starlette.requests import Request
@@ -15,6 +16,9 @@ from terrace.gateway.bodies import capped
 from terrace.gateway.live import signed_in_user
 from terrace.registry.actions import check_may_publish
 from terrace.tenants.models import Role, Tenant
+from terrace.tfe.finding import find_workspace
+from terrace.tfe.jsonapi import BASE
+from terrace.tfe.signatures import route_for, signer_of
 from terrace.uploads.actions import check_may_upload
 from terrace.workspaces.models import Workspace
 
@@ -23,6 +27,8 @@ THROUGH_THE_API = re.compile(rf"/api/v1{WORKSPACE}state(?:-versions)?/")
 FROM_A_PAGE = re.compile(rf"{WORKSPACE}state/upload/")
 CODE = re.compile(rf"/api/v1{WORKSPACE}uploads/")
 MODULE = re.compile(r"/api/v1/tenants/(?P<tenant>[^/]+)/modules/[^/]+/[^/]+/[^/]+/")
+SIGNED_CODE, SIGNED_STATE = (re.compile(BASE + route_for(purpose)) for purpose in ("code", "state"))
+INLINE_STATE = re.compile(rf"{BASE}workspaces/(?P<id>[^/]+)/state-versions")
 # Room for a form's other fields.
 FORM_BYTES = 64 * 1024
 
@@ -36,7 +42,13 @@ async def large_upload(request: Request) -> Receive | None:
     if request.method == "PUT" and (place := MODULE.fullmatch(path)):
         await in_thread(_check_publisher, request, place)
         return _passing_on(request, capped(request, "The upload's", "MAX_BUNDLE_BYTES"))
-    place = THROUGH_THE_API.fullmatch(path) or FROM_A_PAGE.fullmatch(path)
+    if request.method == "PUT" and (place := SIGNED_CODE.fullmatch(path)):
+        await in_thread(partial(signer_of, "code", **place.groupdict()))
+        return _passing_on(request, capped(request, "The upload's", "MAX_BUNDLE_BYTES"))
+    if request.method == "PUT" and (place := SIGNED_STATE.fullmatch(path)):
+        await in_thread(partial(signer_of, "state", **place.groupdict()))
+        return _passing_on(request, capped(request, "The state's", "MAX_STATE_BYTES"))
+    place = THROUGH_THE_API.fullmatch(path) or FROM_A_PAGE.fullmatch(path) or INLINE_STATE.fullmatch(path)
     declared = request.headers.get("content-length")
     if request.method != "POST" or not place or (declared and int(declared) <= settings.MAX_REQUEST_BYTES):
         return None
@@ -64,7 +76,11 @@ def _check_admin(request: Request, place: re.Match[str]) -> None:
         user = signed_in_user(request.cookies.get(settings.SESSION_COOKIE_NAME))
     else:
         user = _sender(request, as_password=True)
-    Workspace.objects.find(user, place["tenant"], place["name"]).tenant.require(user, Role.ADMIN, "upload state")
+    is_by_id = place.re is INLINE_STATE
+    found = (
+        find_workspace(user, place["id"]) if is_by_id else Workspace.objects.find(user, place["tenant"], place["name"])
+    )
+    found.tenant.require(user, Role.ADMIN, "upload state")
 
 
 def _check_uploader(request: Request, place: re.Match[str]) -> None:

@@ -18,7 +18,8 @@ def tell_of_run(run: Run, **_: object) -> None:
     # After either, the status no longer says that the check fails.
     if (run.kind == Kind.DRIFT_CHECK and run.status == Status.PLANNED) or run.is_complete:
         told.delete()
-    if not run.plan_only and run.status in NOTIFIED:
+    is_at_prompt = run.status == Status.NEEDS_APPROVAL and run.awaits_confirmation
+    if not (run.plan_only or is_at_prompt) and run.status in NOTIFIED:
         _tell(str(run.status), run)
     elif run.kind == Kind.DRIFT_CHECK and run.status == Status.FAILED and not told.exists() and _tell("failed", run):
         FailingCheck.objects.create(workspace=run.workspace)
@@ -26,13 +27,16 @@ def tell_of_run(run: Run, **_: object) -> None:
 
 @receiver(wait_changed)
 def tell_of_other_need(run: Run, **_: object) -> None:
-    """Whoever was told of an override has yet to hear that an approval is due, and the reverse."""
-    if run.policy_wait == PolicyWait.VERDICT:
+    """Whoever was told of an override has yet to hear that an approval is due, and the reverse.
+
+    Nobody was told of a run that has just been confirmed.
+    """
+    if run.policy_wait == PolicyWait.VERDICT or run.awaits_confirmation:
         return
     event = str(Status.NEEDS_APPROVAL)
     recent = Delivery.objects.filter(channel__tenant=run.workspace.tenant_id, created_at__gte=run.created_at)
     last = recent.filter(event=event, payload__data__run__id=str(run.id)).order_by("created_at").last()
-    if last and last.payload["data"]["run"].get("needsOverride", False) != run.needs_override:
+    if not last or last.payload["data"]["run"].get("needsOverride", False) != run.needs_override:
         _tell(event, run)
 
 

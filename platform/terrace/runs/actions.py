@@ -10,7 +10,16 @@ from terrace.accounts.models import User
 from terrace.core.errors import Conflict, Forbidden
 from terrace.runs.api.schemas import Approve
 from terrace.runs.follow_up import follow_up
-from terrace.runs.gates import Refuse, approval_gate, obstacle_to_approval, waiting_message
+from terrace.runs.gates import (
+    CONSENT_GATES,
+    Refuse,
+    first_obstacle,
+    obstacle_to_approval,
+    policy_gate,
+    stale_gate,
+    waiting_message,
+    would_apply_unattended,
+)
 from terrace.runs.gates.approvals import ApprovalStatus
 from terrace.runs.gates.policies import PolicyStatus
 from terrace.runs.models import Approval, Run, Status
@@ -31,12 +40,36 @@ def approve(run: Run, approval: Approve, *, acting_user: User) -> Run:
         raise Conflict(f"The plan is stale. {obstacle.message}" if is_stale else obstacle.message)
     Approval.objects.get_or_create(run=run, user=acting_user, defaults={"comment": approval.comment})
     run.audit(acting_user, "run.approve", planDigest=run.plan_digest, comment=approval.comment)
-    if obstacle := approval_gate(run):
+    if obstacle := first_obstacle(run, CONSENT_GATES):
         save(run, obstacle.message)
     else:
-        names = ", ".join(vote.approval.user.username for vote in ApprovalStatus(run).votes if not vote.void_because)
-        start_applying(run, f"Approved by {names}.")
+        _apply_as_approved(run)
     return run
+
+
+@transaction.atomic
+def confirm(run: Run, *, acting_user: User) -> Run:
+    """The yes that the stock CLI asks for. It is no approval, but nothing is applied without it."""
+    run.workspace.tenant.require(acting_user, Role.EDITOR, "confirm runs")
+    run = _lock_waiting(run, "applied")
+    if stale := stale_gate(run):
+        raise Conflict(f"The plan is stale. {stale.message}")
+    if not run.awaits_confirmation:
+        raise Conflict(f"The run has been confirmed already. {run.status_message}")
+    run.awaits_confirmation = False
+    run.audit(acting_user, "run.confirm", planDigest=run.plan_digest)
+    if not policy_gate(run) and would_apply_unattended(run):
+        start_applying(run, f"{acting_user.username} said yes, and the tenant applies this plan unattended.")
+    elif first_obstacle(run) or run.workspace.is_suspended:
+        keep_waiting(run, waiting_message(run))
+    else:
+        _apply_as_approved(run)
+    return run
+
+
+def _apply_as_approved(run: Run) -> None:
+    names = ", ".join(vote.approval.user.username for vote in ApprovalStatus(run).votes if not vote.void_because)
+    start_applying(run, f"Approved by {names}.")
 
 
 @transaction.atomic

@@ -203,6 +203,8 @@ def repeat_for_new_state(superseded: Run, message: str, resumes: datetime | None
 
 def repeat(earlier: Run, message: str, **changes: object) -> None:
     fields = {field: getattr(earlier, field) for field in REPEATED}
+    if earlier.awaits_confirmation:
+        fields["review_reason"] = f"nobody said yes to run {earlier.number}, which it repeats"
     _enqueue(Run(**fields | changes, number=_next_number(earlier.workspace)), message, None)
 
 

@@ -35,7 +35,7 @@ def save_state(
     except NotAState as error:
         version.set_aside = str(error)
         return store_version(version, data, None, secrets)
-    version.set_aside = set_aside or str(why_not_next(document, current) or "")
+    version.set_aside = set_aside or str(why_not_next(document.lineage, document.serial, current) or "")
     return store_version(version, data, document, secrets)
 
 
@@ -93,9 +93,9 @@ def remember_secrets(workspace: Workspace, secrets: set[str]) -> set[str]:
     return found
 
 
-def why_not_next(document: StateDocument, current: StateVersion | None) -> Conflict | None:
-    if current and document.lineage != current.lineage:
-        return Conflict(f"its lineage {document.lineage} is not the workspace's, {current.lineage}")
-    if current and document.serial < (current.serial or 0):
-        return Conflict(f"its serial {document.serial} is lower than the current one, {current.serial}")
+def why_not_next(lineage: str, serial: int, current: StateVersion | None) -> Conflict | None:
+    if current and lineage != current.lineage:
+        return Conflict(f"its lineage {lineage} is not the workspace's, {current.lineage}")
+    if current and serial < (current.serial or 0):
+        return Conflict(f"its serial {serial} is lower than the current one, {current.serial}")
     return None

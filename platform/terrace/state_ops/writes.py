@@ -46,11 +46,13 @@ DEEDS = {
 }
 
 
-def write_from_engine(workspace: Workspace, data: Content, lock_id: str, *, acting_user: User) -> None:
+def write_from_engine(
+    workspace: Workspace, data: Content, lock_id: str, *, force: bool = False, acting_user: User
+) -> None:
     """An engine shows only the status of a refusal, so the audit log gets the reason."""
     workspace.tenant.require(acting_user, Role.ADMIN, "use the state")
     try:
-        version = _write_from_engine(workspace, *_received(data), lock_id, acting_user)
+        version = _write_from_engine(workspace, *_received(data), lock_id, acting_user, force=force)
     except Refusal as refusal:
         workspace.tenant.audit(acting_user, "state.refuse", workspace.name, reason=refusal.detail)
         raise
@@ -60,7 +62,7 @@ def write_from_engine(workspace: Workspace, data: Content, lock_id: str, *, acti
 
 @transaction.atomic
 def _write_from_engine(
-    workspace: Workspace, data: Content, document: StateDocument, lock_id: str, user: User
+    workspace: Workspace, data: Content, document: StateDocument, lock_id: str, user: User, *, force: bool
 ) -> StateVersion:
     workspace = Workspace.objects.lock_live(workspace.pk)
     held, digest = lock_of(workspace), hashlib.sha256(data).hexdigest()
@@ -79,7 +81,11 @@ def _write_from_engine(
     if held and not lock_id:
         raise Locked(held)
     if cause := _why_not(document, workspace):
-        raise Conflict(f"The state was refused, because {cause}.")
+        if not force:
+            raise Conflict(f"The state was refused, because {cause}.")
+        if current and _repeats(current, data):
+            return current
+        data, document = _renumbered(workspace, data, document)
     return make_current(version, data, document, user)
 
 
@@ -152,7 +158,13 @@ def _why_not(document: StateDocument, workspace: Workspace) -> Conflict | None:
     current = current_state(workspace)
     if current and (document.lineage, document.serial) == (current.lineage, current.serial):
         return Conflict(f"it differs from the current one, but has the same serial, {current.serial}")
-    return why_not_next(document, current)
+    return why_not_next(document.lineage, document.serial, current)
+
+
+def _repeats(current: StateVersion, data: Content) -> bool:
+    """Whether a forced write has been made already, under the serial that it was then given."""
+    with _refusing():
+        return hashlib.sha256(with_serial(data, current.serial or 0)).hexdigest() == current.blob.sha256
 
 
 def _renumbered(workspace: Workspace, data: Content, document: StateDocument) -> tuple[Content, StateDocument]:

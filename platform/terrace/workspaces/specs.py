@@ -36,7 +36,7 @@ class WorkspaceSpec(Execution):
     """A root module with its variables, its state, and the place that its outputs go to."""
 
     labels: dict[LabelKey, Annotated[str, Field(max_length=253)]] = Field({}, max_length=100)
-    """Your own keys and values, which policies can read. A change starts no run."""
+    """Your own keys and values, which policies can read, and the stock CLI takes as tags. A change starts no run."""
     inline: str | None = None
     """The root module, as HCL text."""
     git: GitSource | None = None

@@ -4,9 +4,12 @@ import fcntl
 import json
 import os
 import secrets
+import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
 from terrace_cli.errors import Problem
@@ -54,3 +57,17 @@ def load_keys(data: Path) -> Keys:
         return Keys(**json.loads(file.read_bytes()))
     except (ValueError, TypeError) as error:
         raise Problem(f"{file} is damaged ({error}). Restore it from a backup.") from None
+
+
+def authority_in(data: Path) -> Path:
+    """The folder of the CA for `--https-port`, made at its first use. People trust its copy, `ca.pem`."""
+    from terrace.core.crypto.certificates import new_authority
+
+    folder = data / "ca"
+    if not folder.exists():
+        draft, authority = Path(tempfile.mkdtemp(dir=data)), new_authority("terrace up", datetime.now(UTC))
+        (draft / "ca.crt").write_bytes(authority.certificate)
+        (draft / "ca.key").write_bytes(authority.key)
+        draft.rename(folder)
+    shutil.copyfile(folder / "ca.crt", data / "ca.pem")
+    return folder

@@ -9,7 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -57,15 +57,22 @@ class Signals:
         self.count += 1
 
 
-def run_up(port: int, data: Path, *, demo: bool, cluster: Cluster | None) -> None:
+def run_up(port: int, data: Path, *, demo: bool, cluster: Cluster | None, https_port: int | None) -> None:
+    if https_port and cluster:
+        raise Problem("--https-port does not go with --kubeconfig.")
     os.umask(0o077)
-    with _listen(port) as listener, data_dir.locked(data) as data, tempfile.TemporaryDirectory() as scratch:
+    with (
+        _listen(port, "--port") as listener,
+        _listen(https_port, "--https-port") if https_port else nullcontext() as secure,
+        data_dir.locked(data) as data,
+        tempfile.TemporaryDirectory() as scratch,
+    ):
         keys = data_dir.load_keys(data)
         if not cluster and not shutil.which("git"):
             _say("git is not installed, so only inline workspaces will run.")
         # A socket in a private folder: no port to find, and no other user can reach it.
         redis_socket = Path(scratch) / "redis.sock"
-        environment = _environment(port, data, keys, redis_socket) | _executor_environment(cluster)
+        environment = _environment(port, https_port, data, keys, redis_socket) | _executor_environment(cluster)
         _check_orphans(data, environment["TERRACE_RUNNER_URL"])
         redis = programs.obtain(programs.REDIS)
         environment |= _verifier_environment() | _policy_environment()
@@ -86,8 +93,11 @@ def run_up(port: int, data: Path, *, demo: bool, cluster: Cluster | None) -> Non
             children.start("setup", [*PYTHON, "terrace", "prepare_local", *(["--demo"] if demo else [])])
             if not wait_until(lambda: redis_socket.exists() and children.has_finished("setup"), "Set-up", "redis"):
                 return
-            fd = listener.fileno()
-            children.start("web", [*PYTHON, "terrace.config.web", "--fd", str(fd)], pass_fds=[fd])
+            web, fds = [*PYTHON, "terrace.config.web", "--fd", str(listener.fileno())], [listener.fileno()]
+            if secure:
+                web += ["--https-fd", str(secure.fileno()), "--ca-dir", str(data_dir.authority_in(data))]
+                fds.append(secure.fileno())
+            children.start("web", web, pass_fds=fds)
             children.start("worker", [*PYTHON, "terrace.config.worker"])
             children.start("controller", [*PYTHON, "terrace", "controller"])
             if wait_until(lambda: _readiness(port) is not None, "Starting the web process"):
@@ -95,7 +105,7 @@ def run_up(port: int, data: Path, *, demo: bool, cluster: Cluster | None) -> Non
                     _say(f"Terrace is not ready: {cause}.")
                 if demo:
                     children.start("demo", [*PYTHON, "terrace", "finish_demo"], ends=True)
-                _say(_welcome(port, data, keys, cluster))
+                _say(_welcome(port, https_port, data, keys, cluster))
             while not signals.count:
                 children.revive(_say)
                 time.sleep(0.2)
@@ -118,21 +128,23 @@ def _check_orphans(data: Path, url: str) -> None:
             )
 
 
-def _listen(port: int) -> socket.socket:
+def _listen(port: int, option: str) -> socket.socket:
     try:
         listener = socket.create_server(("127.0.0.1", port), backlog=1024)
     except OSError as error:
         cause = os.strerror(error.errno or 0)
-        raise Problem(f"Port {port} cannot be used: {cause}. Choose another with --port.") from None
+        raise Problem(f"Port {port} cannot be used: {cause}. Choose another with {option}.") from None
     # Accepted connections inherit it; without it every small answer waits 40 ms.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
 
-def _environment(port: int, data: Path, keys: data_dir.Keys, redis_socket: Path) -> dict[str, str]:
+def _environment(
+    port: int, https_port: int | None, data: Path, keys: data_dir.Keys, redis_socket: Path
+) -> dict[str, str]:
     defaults = {
         "TERRACE_DATABASE_URL": f"sqlite:///{quote(str(data / data_dir.DATABASE))}",
-        "TERRACE_PUBLIC_URL": f"http://127.0.0.1:{port}",
+        "TERRACE_PUBLIC_URL": f"https://127.0.0.1:{https_port}" if https_port else f"http://127.0.0.1:{port}",
         "TERRACE_RUNNER_URL": f"http://127.0.0.1:{port}",
         "TERRACE_LOG_FORMAT": "text",
         "TERRACE_OPEN_METRICS": "true",
@@ -213,14 +225,17 @@ def _stop_runners(data: Path, signals: Signals, children: Children) -> None:
         time.sleep(0.05)
 
 
-def _welcome(port: int, data: Path, keys: data_dir.Keys, cluster: Cluster | None) -> str:
+def _welcome(port: int, https_port: int | None, data: Path, keys: data_dir.Keys, cluster: Cluster | None) -> str:
     where = (
         f"Runs execute as Jobs in the cluster of {cluster.kubeconfig}."
         if cluster
         else "Runs execute on this machine as you, so tenants are not isolated from each other."
     )
+    secure = (
+        f"It also serves https://127.0.0.1:{https_port}/, under the CA in {data / 'ca.pem'}\n" if https_port else ""
+    )
     return (
-        f"\nTerrace is running at http://127.0.0.1:{port}/\n\n"
+        f"\nTerrace is running at http://127.0.0.1:{port}/\n{secure}\n"
         f"  Username   admin\n"
         f"  Password   {keys.admin_password}\n"
         f"  API token  {data / 'admin-token'}\n"

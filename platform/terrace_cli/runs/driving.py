@@ -10,8 +10,9 @@ from terrace_cli.api.client import Client, Document, NoAnswer, Refused
 from terrace_cli.errors import Code, Problem
 from terrace_cli.runs.following import LONGEST_PAUSE_SECONDS, Follower, code_of, patiently
 from terrace_cli.runs.variables import shell_names
-from terrace_cli.runs.wording import plan_lines, policy_lines, run_lines, title
+from terrace_cli.runs.wording import plan_lines, run_lines, title
 from terrace_cli.terminal import Screen, note
+from terrace_protocol.verdicts import policy_lines
 
 WAITING = "needs_approval"
 

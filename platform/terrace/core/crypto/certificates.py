@@ -55,7 +55,7 @@ def new_server_certificate(authority: Pair, host: str, now: datetime) -> Pair:
     # A Service's name can be too long for a subject. Without a subject, the alternative name must be critical.
     builder = (
         _builder(issuer.subject, x509.Name([]), key, now, SERVER_LIFE)
-        .add_extension(x509.SubjectAlternativeName([x509.DNSName(host)]), critical=True)
+        .add_extension(x509.SubjectAlternativeName([_name_of(host)]), critical=True)
         .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
         .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), critical=False)
     )
@@ -74,6 +74,13 @@ def new_loopback_certificate(now: datetime) -> Pair:
 def only_certificates_of(pem: bytes) -> str:
     """Leaves out whatever else the text holds, such as a key."""
     return b"".join(item.public_bytes(PEM) for item in x509.load_pem_x509_certificates(pem)).decode()
+
+
+def _name_of(host: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ip_address(host))
+    except ValueError:
+        return x509.DNSName(host)
 
 
 def _builder(

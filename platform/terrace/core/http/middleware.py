@@ -27,7 +27,9 @@ class PlainHttp:
 
     def __call__(self, request: HttpRequest) -> HttpResponseBase:
         public = urlsplit(settings.PUBLIC_URL)
-        needs_https = public.scheme == "https" and urlsplit(f"//{request.get_host()}").hostname == public.hostname
+        # `terrace up` serves both schemes under one name, which no other machine can reach.
+        is_remote = public.scheme == "https" and public.hostname != "127.0.0.1"
+        needs_https = is_remote and urlsplit(f"//{request.get_host()}").hostname == public.hostname
         if needs_https or request.is_secure():
             return self.get_response(request)
         # SecurityMiddleware exempts by path only, so it is shown a secure request; the view sees the truth.

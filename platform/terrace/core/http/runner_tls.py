@@ -31,8 +31,8 @@ def pinned_ca() -> str:
 class ServerCertificate:
     """Brings itself up to date at the start of each handshake, so it needs neither a timer nor a restart."""
 
-    def __init__(self) -> None:
-        self._folder = Path(settings.RUNNER_TLS_DIR)
+    def __init__(self, folder: Path, url: str) -> None:
+        self._folder, self._host = folder, urlsplit(url).hostname or ""
         self._is_self_issued = (self._folder / "ca.key").exists()
         self._problem = ""
         self._load(self._read(), timezone.now())
@@ -53,7 +53,7 @@ class ServerCertificate:
             self._problem = ""
         except (OSError, ValueError) as error:
             if str(error) != self._problem:
-                logger.error("Runners get the last certificate, since %s cannot be used: %s", self._folder, error)
+                logger.error("Clients get the last certificate, since %s cannot be used: %s", self._folder, error)
             self._problem = str(error)
         connection.context = self._context
 
@@ -62,8 +62,7 @@ class ServerCertificate:
         return Pair(*((self._folder / f"{stem}.{kind}").read_bytes() for kind in ("crt", "key")))
 
     def _load(self, files: Pair, now: datetime) -> None:
-        host = urlsplit(settings.RUNNER_URL).hostname or ""
-        served = new_server_certificate(files, host, now) if self._is_self_issued else files
+        served = new_server_certificate(files, self._host, now) if self._is_self_issued else files
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         # Python loads a key only from a file.
         with tempfile.NamedTemporaryFile() as file:

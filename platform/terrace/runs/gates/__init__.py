@@ -71,6 +71,11 @@ def lock_gate(run: Run) -> Wait | None:
     return Wait(WaitingFor.LOCK, run.workspace.lock_in_words) if run.workspace.state_lock else None
 
 
+def confirmation_gate(run: Run) -> Wait | None:
+    message = f"Waiting for {run.actor} to say yes on the command line."
+    return Wait(WaitingFor.APPROVAL, message) if run.awaits_confirmation else None
+
+
 def approval_gate(run: Run) -> Wait | None:
     status = ApprovalStatus(run)
     return Wait(WaitingFor.APPROVAL, status.message()) if status.missing else None
@@ -79,7 +84,9 @@ def approval_gate(run: Run) -> Wait | None:
 Gate = Callable[[Run], Obstacle | None]
 # A plan without changes passes only these, since it records outputs and applies nothing.
 VALIDITY_GATES: tuple[Gate, ...] = (stale_gate, backend_gate)
-GATES: tuple[Gate, ...] = (*VALIDITY_GATES, policy_gate, lock_gate, approval_gate)
+# People may approve a plan that these still hold.
+CONSENT_GATES: tuple[Gate, ...] = (confirmation_gate, approval_gate)
+GATES: tuple[Gate, ...] = (*VALIDITY_GATES, policy_gate, lock_gate, *CONSENT_GATES)
 
 
 def first_obstacle(run: Run, gates: tuple[Gate, ...] = GATES) -> Obstacle | None:
@@ -88,7 +95,8 @@ def first_obstacle(run: Run, gates: tuple[Gate, ...] = GATES) -> Obstacle | None
 
 def waiting_message(run: Run) -> str:
     """Of a run that needs approval."""
-    return obstacle.message if (obstacle := policy_gate(run)) else ApprovalStatus(run).message()
+    obstacle = first_obstacle(run, (policy_gate, confirmation_gate))
+    return obstacle.message if obstacle else ApprovalStatus(run).message()
 
 
 def obstacle_to_approval(run: Run, user: User) -> Obstacle | None:
@@ -98,12 +106,21 @@ def obstacle_to_approval(run: Run, user: User) -> Obstacle | None:
     status = ApprovalStatus(run)
     if barred := status.bar_on(user):
         return Refuse(barred.detail)
-    if obstacle := first_obstacle(run, tuple(gate for gate in GATES if gate is not approval_gate)):
+    if obstacle := first_obstacle(run, tuple(gate for gate in GATES if gate not in CONSENT_GATES)):
         return obstacle
+    if run.awaits_confirmation and any(vote.approval.user_id == user.id for vote in status.votes):
+        return confirmation_gate(run)
     if status.missing and any(vote.approval.user_id == user.id for vote in status.votes):
         message = f"You have approved this plan already. It needs {status.missing} more from other people."
         return Wait(WaitingFor.APPROVAL, message)
     return Wait(WaitingFor.SUSPENDED, SUSPENDED) if run.workspace.is_suspended else None
+
+
+def would_apply_unattended(run: Run) -> bool:
+    """Once the policies let it pass. An override is no approval, so this holds only for a plan that needs none."""
+    if run.workspace.is_suspended or ApprovalStatus(run).need_without_waiting.people:
+        return False
+    return not first_obstacle(run, tuple(gate for gate in GATES if gate not in (policy_gate, approval_gate)))
 
 
 def has_state_changed(run: Run) -> bool:

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 
+from django.db.models import Q
 from django.template.defaultfilters import pluralize
 
 from terrace.accounts.models import User
 from terrace.audit.models import KUBERNETES, SYSTEM
 from terrace.core.errors import Forbidden
 from terrace.runs.gates.policies import PolicyStatus
-from terrace.runs.models import SEALED, Approval, Run, Status
+from terrace.runs.models import SEALED, Approval, Kind, Run, Status, Trigger
 from terrace.runs.readiness import last_complete_commit
 from terrace.tenants.approval import RuleInForce
 from terrace.tenants.models import Role
@@ -130,6 +131,8 @@ class ApprovalStatus:
             return "the plan holds something that Terrace does not know"
         if self.run.policy_basis and (asking := PolicyStatus(self.run).with_effect("review")):
             return f"the policy set {asking[0].set_name} asks for a review"
+        if workspace.document.get("upload") and _has_unconfirmed_code(self.run):
+            return "nobody has said yes to this uploaded code"
         if self.run.keep_state:
             return "it uses state that was made another way"
         if workspace.inherits_state and self.run.may_remove_resources:
@@ -149,6 +152,17 @@ class ApprovalStatus:
             return "a service account"
         applied = last_complete_commit(self.run.workspace.runs.filter(status=Status.APPLIED))
         return "git" if self.run.commit not in ("", applied) else ""
+
+
+def _has_unconfirmed_code(run: Run) -> bool:
+    """Code becomes the workspace's before the CLI asks its question, so a later automatic run would apply a "no"."""
+    if run.trigger == Trigger.MANUAL or run.code_from_id:
+        return False
+    same_code = Run.objects.filter(kind=Kind.APPLY, uploads__runs=run)
+    accepted = (
+        Q(trigger=Trigger.MANUAL, awaits_confirmation=False) | Q(applier_id__isnull=False) | Q(status=Status.NO_CHANGES)
+    )
+    return same_code.filter(awaits_confirmation=True).exists() and not same_code.filter(accepted).exists()
 
 
 def unacknowledged_interruption(workspace: Workspace) -> Run | None:

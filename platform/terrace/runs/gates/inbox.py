@@ -12,6 +12,8 @@ from terrace.tenants.models import Role, Tenant
 WAITING = Q(status=Status.NEEDS_APPROVAL, finished_at=None)
 # Nobody can approve these, until the workspace is unlocked or resumed, or the policies let the plan pass.
 HELD_UP = Q(workspace__state_lock__isnull=False) | Q(workspace__document__suspend=True) | ~Q(policy_wait="")
+# Every `terraform apply` stands at its question for a moment, which is no work for an approver yet.
+HELD_UP |= Q(awaits_confirmation=True)
 UNACKNOWLEDGED = Q(status=Status.INTERRUPTED, acknowledged_by="")
 
 

@@ -193,7 +193,7 @@ def record_plan(runner: Runner, report: PlanReport) -> None:
     covered = [run.id, run.plan_sha256, run.commit, run.inputs_revision, run.engine_version, run.planned_state_id]
     covered += [sorted(report.facts.scripts.items()), run.plan_json_sha256]
     run.plan_digest = "sha256:" + hashlib.sha256(json.dumps(covered, default=str).encode()).hexdigest()
-    run.backend = report.backend
+    run.backend, run.plan_log_size = report.backend, run.log_size
     external = read_external(report.external_state) if run.keeps_state_elsewhere else None
     run.backend_lineage = external.lineage if external else ""
     if run.kind == Kind.DRIFT_CHECK:

@@ -174,6 +174,8 @@ class Run(models.Model):
     # Why a person must approve it even in an unattended tenant, as a clause, and a commit for which that is waived.
     review_reason = models.TextField(blank=True, default="")
     reviewed_commit = models.CharField(max_length=64, blank=True, default="")
+    # Whoever queued it from the stock CLI has yet to answer its question.
+    awaits_confirmation = models.BooleanField(default=False, db_default=False)
     # The source and variables, frozen when the run was queued.
     inputs = SealedJSONField()
     inputs_revision = models.IntegerField()
@@ -221,6 +223,8 @@ class Run(models.Model):
     # A fingerprint of the sets that were in force when that was noted. Empty if there were none.
     policy_basis = models.CharField(max_length=64, blank=True, default="", db_default="")
     log_size = models.BigIntegerField(default=0)
+    # How much of the log was written before the plan was recorded.
+    plan_log_size = models.BigIntegerField(null=True)
 
     # The one runner that may apply this plan. Setting it spends the plan.
     applier_id = models.UUIDField(null=True)

@@ -8,8 +8,7 @@ from pydantic import StringConstraints
 from terrace.accounts.models import User
 from terrace.core.errors import Conflict, Forbidden
 from terrace.core.schema import Schema, fingerprint
-from terrace.runs.gates import GATES, approval_gate, first_obstacle, policy_gate, stale_gate, waiting_message
-from terrace.runs.gates.approvals import ApprovalStatus
+from terrace.runs.gates import stale_gate, waiting_message, would_apply_unattended
 from terrace.runs.gates.policies import JUDGING, PolicyStatus
 from terrace.runs.models import Run, Status, Verdict
 from terrace.runs.transitions import keep_waiting, start_applying
@@ -42,13 +41,6 @@ def offer_to(user: User, status: PolicyStatus) -> Offer | None:
         return None
     is_last = lifted == status.awaiting_override and not status.with_effect("mandatory")
     return Offer(lifted, is_last and would_apply_unattended(status.run))
-
-
-def would_apply_unattended(run: Run) -> bool:
-    """Once the policies let it pass. An override is no approval, so this holds only for a plan that needs none."""
-    if run.workspace.is_suspended or ApprovalStatus(run).need_without_waiting.people:
-        return False
-    return not first_obstacle(run, tuple(gate for gate in GATES if gate not in (policy_gate, approval_gate)))
 
 
 @transaction.atomic

@@ -13,6 +13,7 @@ from terrace.policies.specs import BINDING, PolicySetSpec
 from terrace.runs.artifacts.plans import PlanFacts
 from terrace.runs.artifacts.provenance import variables_of
 from terrace.runs.models import Run
+from terrace_protocol.hcp_names import tags_of
 from terrace_protocol.tasks import scripts_for
 
 REPLACED_APPLY = "A script replaces the apply step, so the run could apply something other than the judged plan."
@@ -98,7 +99,7 @@ def _hcp_run(run: Run) -> dict[str, Any]:
             "created_at": workspace.created_at.isoformat(),
             "execution_mode": "remote",
             "auto_apply": not workspace.approval_rule.required,
-            "tags": [f"{key}:{value}" if value else key for key, value in sorted(spec.labels.items())],
+            "tags": tags_of(spec.labels),
             "working_directory": spec.git.path if spec.git else "",
             "vcs_repo": {"identifier": spec.git.url, "branch": spec.git.ref} if spec.git else None,
         },

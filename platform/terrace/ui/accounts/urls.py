@@ -1,7 +1,7 @@
 from django.contrib.auth.views import LogoutView
 from django.urls import path
 
-from terrace.ui.accounts import account, sign_in
+from terrace.ui.accounts import account, cli_login, sign_in
 from terrace.ui.common.pages import TENANT
 
 ACCOUNT = f"{TENANT}service-accounts/<name>/"
@@ -12,6 +12,7 @@ urlpatterns = [
     path("accounts/signed-in/", sign_in.signed_in, name="signed-in"),
     path("accounts/sign-on/", sign_in.begin_sign_on, name="sign-on"),
     path("accounts/sign-on/callback/", sign_in.finish_sign_on, name="sign-on-callback"),
+    path("accounts/cli-login/", cli_login.authorize, name="cli-login"),
     path("account/password/", account.password, name="password"),
     path("account/tokens/", account.tokens, name="tokens"),
     path("account/tokens/<uuid:id>/revoke/", account.revoke_token, name="revoke-token"),
