@@ -3,6 +3,7 @@
 import io
 import json
 import shlex
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from threading import Barrier
@@ -279,6 +280,10 @@ def test_the_page_shows_what_trusts_exactly_these_tokens(cast, runner_for, setti
         }
     provider, reader, writer = map(words, snippets(shown, "gcp"))
     assert provider[-1] == '--attribute-mapping=google.subject=assertion.workspace_id+":"+assertion.phase'
+    # `gcloud iam` takes only a project's id, and the spec has its number.
+    stand_in = 'gcloud() { if [ "$2 $3" = "describe 123456" ]; then echo shop; else printf "%s\\n" "$@"; fi; }\n'
+    passed = subprocess.check_output(["sh", "-ec", stand_in + snippets(shown, "gcp")[0]], text=True).split()
+    assert [word for word in passed if word.startswith("--project")] == ["--project=shop"] * 2
     member = f"--member=principal://iam.googleapis.com/{POOL}/subject/{found['workspace_id']}"
     assert (reader[4], reader[-1]) == (CLOUDS["gcp"]["planServiceAccount"], f"{member}:plan")
     assert (writer[4], writer[-1]) == (CLOUDS["gcp"]["serviceAccount"], f"{member}:apply")

@@ -82,16 +82,17 @@ def _aws(workspace: Workspace, aws: AwsIdentity, roles: Roles) -> Iterator[Snipp
 
 def _gcp(workspace: Workspace, gcp: GcpIdentity, roles: Roles) -> Iterator[Snippet]:
     _, project, _, _, _, pool, _, name = gcp.provider.split("/")
-    pools, place = "gcloud iam workload-identity-pools", (f"--project={project}", "--location=global")
+    # `gcloud iam` refuses a project's number.
+    lookup = f"project_id=$(gcloud projects describe {project} --format='value(projectId)')"
+    pools, place = "gcloud iam workload-identity-pools", '--project="$project_id" --location=global'
     provider = _command(
-        f"{pools} providers create-oidc {name}",
-        *place,
+        f"{pools} providers create-oidc {name} {place}",
         f"--workload-identity-pool={pool}",
         f"--issuer-uri={settings.IDENTITY_ISSUER}",
         # Not `sub`, which long names take past Google's limit of 127 bytes.
         '--attribute-mapping=google.subject=assertion.workspace_id+":"+assertion.phase',
     )
-    yield Snippet("Once, create the pool and its provider", f"{_command(f'{pools} create {pool}', *place)}\n{provider}")
+    yield Snippet("Once, create the pool and its provider", f"{lookup}\n{pools} create {pool} {place}\n{provider}")
     principal = f"principal://iam.googleapis.com/{gcp.provider.rpartition('/providers/')[0]}/subject/{workspace.id}"
     for account, phases in roles.items():
         binding = f"gcloud iam service-accounts add-iam-policy-binding {account}"
