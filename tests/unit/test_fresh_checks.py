@@ -148,8 +148,8 @@ def test_of_the_engines_folder_only_the_modules_stay(tmp_path):
     [
         ({"terraform.d/plugins/a/b/c/1.0.0/linux_amd64/terraform-provider-c": ""}, "no plugin from the source"),
         ({"terraform-provisioner-file": ""}, "no plugin from the source"),
-        ({"terraform.tfstate.backup": "->../../engine.tfrc"}, "no symbolic link"),
-        ({".terraform/modules": "->/"}, "no symbolic link"),
+        ({"terraform.tfstate.backup": "->../../engine.tfrc"}, "Remove terraform.tfstate.backup, or replace it"),
+        ({".terraform/modules": "->/"}, "no symbolic link .* Remove .terraform/modules,"),
         ({"later.tf": CODE}, "The files of the root module have changed"),
         ({"main.tf": EXTERNAL}, "cannot use an external program"),
         ({"main.tf": 'terraform {\n backend "kubernetes" {}\n}\n'}, "another backend than local"),

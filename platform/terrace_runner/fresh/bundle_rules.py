@@ -44,11 +44,14 @@ def check_code(folders: Folders, engine: Engine, backend: str) -> None:
     root = folders.main.resolve()
     declared = read_declarations(root, engine.program.name)
     for program in [*root.glob("terraform.d/plugins/*"), *root.glob("terraform-provisioner-*")]:
-        raise Failed(f"{FRESH_APPLY}, so it runs no plugin from the source: {program.relative_to(root)}")
+        raise Failed(
+            f"{FRESH_APPLY}, so it runs no plugin from the source. Remove {program.relative_to(root)}, "
+            "and put providers in a registry or in the runner's image."
+        )
     if not declared.complete:
         raise Failed(f"{FRESH_APPLY}, so Terrace must be able to read every file of the root module, and it cannot.")
     if "external" in declared.encryption_types:
-        raise Failed(f"{FRESH_APPLY}, so its encryption cannot use an external program.")
+        raise Failed(f"{FRESH_APPLY}, so its encryption cannot use an external program. Use a built-in kind instead.")
     if not zipfile.is_zipfile(folders.plan_file):
         raise Failed(
             f"{FRESH_APPLY}, so Terrace must read the saved plan. Do not encrypt it: Terrace does that itself."
@@ -56,7 +59,10 @@ def check_code(folders: Folders, engine: Engine, backend: str) -> None:
     if {declared.backend, backend_of(folders.plan_file)} != {backend}:
         raise Failed(f"The saved plan, or its code, has another backend than {backend}.")
     if changed := _changed_module(folders, engine):
-        raise Failed(f"{FRESH_APPLY}, so its code must be what was planned. The files of {changed} have changed since.")
+        raise Failed(
+            f"{FRESH_APPLY}, so its code must be what was planned. The files of {changed} have changed since. "
+            "Generate code before the plan, in a preplan script."
+        )
 
 
 def _changed_module(folders: Folders, engine: Engine) -> str:
@@ -78,4 +84,7 @@ def _changed_module(folders: Folders, engine: Engine) -> str:
 
 def _check_inside(folders: Folders, path: Path) -> None:
     if not Path(os.path.realpath(path)).is_relative_to(folders.generation.resolve()):
-        raise Failed(f"{FRESH_APPLY}, so no symbolic link may leave the run's files, as {path.name} does.")
+        place = os.path.relpath(path.parent.resolve() / path.name, folders.main.resolve())
+        raise Failed(
+            f"{FRESH_APPLY}, so no symbolic link may leave the run's files. Remove {place}, or replace it with a copy."
+        )
