@@ -8,10 +8,11 @@ from terrace.cluster.jobs.manifest import job
 from terrace.core.errors import Conflict, Forbidden, NotFound
 from terrace.runs.artifacts.provenance import VariablesReport
 from terrace.runs.jobs import reports
-from terrace.runs.scheduling.admission import launch_of
+from terrace.runs.scheduling.admission import check_runner_possible, launch_of
 from terrace.workspaces.inputs import credentials_of
 from tests.support.forms import Form, refusals, rows, text_of
 from tests.support.modules import state_file
+from tests.support.workload import CLOUDS
 
 APP = "tenants/acme/workspaces/app/"
 READER = {"key": "KEY", "value": "the-reader", "credential": True, "phase": "plan"}
@@ -138,6 +139,35 @@ def test_both_values_survive_a_round_trip_and_the_applys_never_changes_its_phase
     audit = json.dumps(cast.viewer("GET", "tenants/acme/audit/"))
     assert "changed KEY (apply)" in audit
     assert not [value for value in ("the-reader", "the-marker", "rotated") if value in audit]
+
+
+def test_a_rotation_that_forgets_the_kind_stores_nothing(cast):
+    token = {"key": "TOKEN", "value": "old", "sensitive": True, "environmentVariable": True}
+    cast.workspace(variables=[READER, WRITER, token, {"key": "word", "value": "old", "sensitive": True}])
+    before = cast.viewer("GET", APP)["spec"]
+
+    for method, path, body in [
+        ("PUT", "variables/KEY/", {"value": "new"}),
+        ("PUT", "variables/KEY/", {"value": "new", "sensitive": True}),
+        ("PUT", "variables/TOKEN/", {"value": "new"}),
+        ("POST", "import-variables/?format=tfvars", b'KEY = "new"'),
+        ("POST", "import-variables/?format=env", b"word=new"),
+    ]:
+        assert "give it as the same kind" in cast.editor(method, APP + path, body, 400)["detail"]
+
+    assert cast.viewer("GET", APP)["spec"] == before
+
+
+def test_an_applys_key_beside_an_identity_is_refused_before_the_plan(cast):
+    key = WRITER | {"key": "AWS_ACCESS_KEY_ID"}
+    cast.editor("POST", "tenants/acme/variable-sets/", {"name": "keys", "spec": {"variables": [key]}})
+    workspace = cast.workspace(identity={"aws": CLOUDS["aws"]}, variableSets=["keys"])
+
+    with pytest.raises(Conflict, match=r"AWS_ACCESS_KEY_ID, from set:keys, conflicts with identity\.aws"):
+        check_runner_possible(workspace.runs.latest("number"))
+    cast.editor("PUT", f"{APP}variables/AWS_ACCESS_KEY_ID/", key | {"value": ""})
+    workspace.refresh_from_db()
+    check_runner_possible(workspace.runs.latest("number"))
 
 
 def test_the_pages_keep_the_phases_apart(cast):

@@ -70,7 +70,10 @@ class Variable(Schema):
             if self.dependency_ref:
                 raise ValueError("a dependencyRef is an input, so it cannot be a credential")
             if self.key.startswith(("TF_VAR_", "TF_CLI_ARGS")):
-                raise ValueError(f"{self.key} is an input, so it cannot be a credential")
+                raise ValueError(
+                    f"{self.key} is an input, so it cannot be a credential; "
+                    "use the environment variable that the provider itself reads"
+                )
             self.sensitive = self.environment_variable = True
         if self.phase and not self.credential:
             raise ValueError("only a credential can have a phase")

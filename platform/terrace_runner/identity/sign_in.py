@@ -2,12 +2,9 @@
 
 from dataclasses import dataclass, field
 
+from terrace_protocol.identity import RIVALS, SWITCHED_OFF, conflict
 from terrace_runner.errors import Failed
-from terrace_runner.identity.clouds import RIVALS
 from terrace_runner.variables.candidates import HANDED_ON, Candidate
-
-# With these a workspace turns off what a set gives to all.
-SWITCHED_OFF = ("", "false")
 
 
 @dataclass
@@ -29,10 +26,7 @@ class SignIn:
         rivals, own = self.rivals, self.variables
         for item in {item.key: item for item in weakest_first}.values():
             if item.key in rivals and item.value not in (*SWITCHED_OFF, own.get(item.key)):
-                raise Failed(
-                    f"{item.key}, from {item.source}, conflicts with identity.{rivals[item.key]}. "
-                    "Remove the variable, or override it with an empty value."
-                )
+                raise Failed(conflict(item.key, item.source, rivals[item.key]))
         for item in (item for item in weakest_first if item.source == HANDED_ON):
             if any(token in item.value for token in self.tokens):
                 raise Failed(

@@ -8,14 +8,15 @@ from django.conf import settings
 from terrace.core.errors import Conflict
 from terrace.executors.base import Launch
 from terrace.runs.models import Phase, Run, Runner
-from terrace.runs.phases import needs_fresh_runner
+from terrace.runs.phases import credentials_for, needs_fresh_runner
 from terrace.variables.limited_sets import why_closed
 from terrace.workspaces.closed_secrets import why_unreadable
 from terrace.workspaces.inputs import closed_sets, lost_sets
 from terrace.workspaces.pod_policy import not_allowed
 from terrace.workspaces.references import Document, references_for
+from terrace_protocol.identity import RIVALS, SWITCHED_OFF, conflict
 from terrace_protocol.tasks import TASKS, TASKS_OF_SECOND_RUNNER, entries_for, scripts_for
-from terrace_protocol.work import FRESH_APPLY
+from terrace_protocol.work import FRESH_APPLY, credential_name, for_phase
 
 
 def check_runner_possible(run: Run) -> None:
@@ -32,6 +33,7 @@ def check_runner_possible(run: Run) -> None:
         raise Conflict(cause)
     if needs_fresh_runner(run):
         _check_out_of_plans_reach(run)
+        _check_no_key_beside_identity(run)
     if settings.IN_CLUSTER_MODE:
         return
     if fields := _in_need_of_a_pod(pod):
@@ -86,6 +88,17 @@ def _check_out_of_plans_reach(run: Run) -> None:
             raise Conflict(
                 f"{FRESH_APPLY}, and a plan could rewrite {entry['script']['path']}. Give that script a sha256."
             )
+
+
+def _check_no_key_beside_identity(run: Run) -> None:
+    """A runner would meet an apply's credential only after the approval. It checks all other variables itself."""
+    rivals = {name: kind for kind in run.inputs.get("identity", {}) for name in RIVALS.get(kind, "").split()}
+    entries = [entry for entry in for_phase(run.inputs["variables"], "apply") if entry["environmentVariable"]]
+    for key, entry in {entry["key"]: entry for entry in [*entries, *run.inputs.get("env", [])]}.items():
+        if key in rivals and "phase" in entry:
+            value = credentials_for(run, Phase.APPLY).get(credential_name(entry["source"], key, "apply"))
+            if value not in SWITCHED_OFF:
+                raise Conflict(conflict(key, entry["source"], rivals[key]))
 
 
 def _in_need_of_a_pod(pod: Document) -> list[str]:
