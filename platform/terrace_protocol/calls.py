@@ -39,6 +39,11 @@ class CodeCall(TypedDict):
     backends: list[str]
 
 
+class OutputsCall(TypedDict):
+    tenant: str
+    workspace: str
+
+
 class VariablesCall(TypedDict):
     variables: dict[str, Any]
     digests: dict[str, str]

@@ -15,9 +15,11 @@ from terrace_runner.commands import Commands
 from terrace_runner.disk.folders import Folders
 from terrace_runner.engine.choice import Choice, claimed_engine, repositorys_engine
 from terrace_runner.engine.cli import Engine
+from terrace_runner.engine.host_settings import note_own_hosts
 from terrace_runner.engine.initialization import Initialization, password_in
 from terrace_runner.engine.lock_file import LockFile
 from terrace_runner.engine.mirror import write_cli_config
+from terrace_runner.engine.own_host import OwnHost
 from terrace_runner.engine.program import obtain_program
 from terrace_runner.engine.shipped import ShippedEngine
 from terrace_runner.errors import Failed
@@ -45,6 +47,7 @@ class Preparation:
             [*(item["registryToken"] or "" for item in work.host_credentials), *map(password_in, work.proxies.values())]
         )
         self.environment = Environment(work, folders, self.redactor)
+        note_own_hosts(work, folders, OwnHost(server, folders, commands.log).start())
         write_cli_config(work, folders)
         self.environment.add(grant_git_access(work, folders, commands.log))
         self.engine = Engine(work, folders, commands)

@@ -1,12 +1,11 @@
 """Code that names this Terrace in a `cloud` block or a `remote` backend."""
 
-import io
 import json
-import tarfile
 
 import pytest
 
 from tests.support.modules import state_file
+from tests.support.registry import packed
 from tests.support.tiers import further
 from tests.support.waiting import eventually
 
@@ -83,13 +82,19 @@ def test_uploaded_code_needs_no_hostname_and_goes_on_from_a_migrated_state(tenan
     workspace = tenant.workspace(upload=True, variables=[OFFLINE])
     http = workspace.api.http
     http.post(f"{workspace.path}state-versions/", content=state_file(resources=1)).raise_for_status()
-    code, archive = (block("") + NAMED).encode(), io.BytesIO()
-    with tarfile.open(fileobj=archive, mode="w:gz") as tar:
-        member = tarfile.TarInfo("main.tf")
-        member.size = len(code)
-        tar.addfile(member, io.BytesIO(code))
-    upload = http.post(f"{workspace.path}uploads/", content=archive.getvalue()).raise_for_status().json()
+    archive = packed({"main.tf": block("") + NAMED})
+    upload = http.post(f"{workspace.path}uploads/", content=archive).raise_for_status().json()
 
     summary = workspace.queue(upload=upload["id"]).apply()["summary"]
 
     assert (summary["add"], summary["destroy"], workspace.outputs()) == (1, 1, {"name": "app"})
+
+
+def test_a_hostname_that_only_the_engine_can_work_out_never_plans_from_outputs_alone(tenant, here):
+    workspace = tenant.workspace(inline=NAMED, variables=[OFFLINE])
+    workspace.run.reaches("applied")
+    remote = block("${local.host}", 'backend "remote"').replace('"o"', f'"{tenant.name}"')
+
+    workspace.patch(inline=f'locals {{ host = "{here}" }}\n{remote}{NAMED}')
+
+    assert "Write its hostname as a plain string" in workspace.run.reaches("failed")["message"]

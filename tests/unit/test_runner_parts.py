@@ -8,7 +8,9 @@ from types import SimpleNamespace
 import pytest
 
 from terrace_masking.redactor import Redactor
+from terrace_runner.disk.folders import Folders
 from terrace_runner.engine.cli import Engine
+from terrace_runner.engine.host_settings import note_own_hosts, with_own_hosts
 from terrace_runner.engine.shipped import ShippedEngine
 from terrace_runner.errors import Failed
 from terrace_runner.reporting.log import Log
@@ -75,7 +77,13 @@ def test_the_runner_starts_on_the_standard_library_alone():
 def test_only_a_plan_that_can_be_applied_takes_the_backends_lock(monkeypatch, plan_only):
     monkeypatch.setattr(Engine, "_variables", lambda _: [])
     work = SimpleNamespace(
-        plan_only=plan_only, is_check=False, destroy=False, refresh_only=False, targets=[], replace=[]
+        plan_only=plan_only,
+        workspace="default",
+        is_check=False,
+        destroy=False,
+        refresh_only=False,
+        targets=[],
+        replace=[],
     )
 
     assert ("-lock=false" in Engine(work, None, None).plan_options()) == plan_only
@@ -97,3 +105,22 @@ def test_the_kept_version_of_the_engine_counts_only_until_the_program_is_replace
     install("1.11.6")
     os.utime(program, (1, 1))
     assert ShippedEngine(str(program)).version == "1.11.6"
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        'credentials "a.test" { token = "theirs" }\ncredentials "Here.test" { token = "kept" }',
+        '{"credentials": {"a.test": {"token": "theirs"}, "here.test": {"token": "kept"}}}',
+    ],
+    ids=["hcl", "json"],
+)
+def test_a_cli_configuration_of_ones_own_keeps_all_that_it_has(tmp_path, own):
+    folders = Folders(tmp_path)
+    folders.main.mkdir(parents=True)
+    (folders.main / "own.tfrc").write_text(own)
+    note_own_hosts(SimpleNamespace(own_hosts=["here.test"]), folders, {"modules.v1": "http://127.0.0.1:1/"})
+
+    text = (tmp_path / with_own_hosts({"TF_CLI_CONFIG_FILE": "own.tfrc"}, folders)["TF_CLI_CONFIG_FILE"]).read_text()
+
+    assert [word in text for word in ("theirs", "kept", "modules.v1", '"none"')] == [True, True, True, False]

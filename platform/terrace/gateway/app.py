@@ -13,7 +13,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from terrace.core.errors import Refusal
 from terrace.executors.base import ExecutorError
-from terrace.gateway import changes, live, mirror_api, runner_api
+from terrace.gateway import changes, live, mirror_api, modules_api, runner_api
 from terrace.gateway.bodies import read_body
 from terrace.gateway.state_uploads import large_upload
 
@@ -38,7 +38,7 @@ def in_front_of(django: Callable[..., Awaitable[None]]) -> Starlette:
         await django(scope, replay, send)
 
     return Starlette(
-        routes=[*runner_api.routes, *mirror_api.routes, *live.routes, Mount("", capped_django)],
+        routes=[*runner_api.routes, *mirror_api.routes, *modules_api.routes, *live.routes, Mount("", capped_django)],
         exception_handlers={
             Refusal: refused,
             HTTPException: unrouted,

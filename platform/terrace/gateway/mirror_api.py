@@ -12,8 +12,8 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 
 from terrace.core.content import blocks_from
-from terrace.core.errors import Conflict, Invalid
-from terrace.gateway.runner_api import caller
+from terrace.core.errors import Invalid
+from terrace.gateway.runner_api import working_caller
 from terrace.mirror import engines, providers
 from terrace.mirror.store import Package
 
@@ -32,8 +32,7 @@ _downloads = ThreadPoolExecutor(32, "mirror")
 
 
 async def checked(request: Request) -> dict[str, str]:
-    if (await caller(request)).ended_at:
-        raise Conflict("This runner's part is over.")
+    await working_caller(request)
     given = {name: value for name, value in request.path_params.items() if name in FORMS}
     for name, value in given.items():
         if not re.fullmatch(FORMS[name], value):

@@ -32,6 +32,7 @@ from terrace.runs.artifacts.steps import StepsReport, record_steps
 from terrace.runs.jobs import claims, reports
 from terrace.runs.jobs.countdown import note_failed_upload
 from terrace.runs.jobs.identity_tokens import grant_for
+from terrace.runs.jobs.remote_state import OutputsRequest, read_remote_state
 from terrace.runs.models import Runner
 from terrace_protocol.calls import VERSION
 
@@ -59,6 +60,12 @@ def require_tls(request: Request) -> None:
 
 async def caller(request: Request) -> Runner:
     return await in_thread(claims.authenticate, request.path_params["runner"], bearer(request))
+
+
+async def working_caller(request: Request) -> Runner:
+    if (runner := await caller(request)).ended_at:
+        raise Conflict("This runner's part is over.")
+    return runner
 
 
 async def take_report(
@@ -185,6 +192,12 @@ async def identity(request: Request) -> Response:
     return JSONResponse(await in_thread(grant_for, await caller(request)))
 
 
+async def read_outputs(request: Request) -> Response:
+    runner = await caller(request)
+    asked = OutputsRequest.parse(parse_json(await read_body(request)))
+    return JSONResponse(await in_thread(read_remote_state, runner, asked))
+
+
 async def finish(request: Request) -> Response:
     await take_report(request, "The state's", reports.Finish, reports.finish)
     return JSONResponse({})
@@ -196,6 +209,7 @@ routes = [
         ("POST", "claim", claim),
         ("GET", "directive", wait),
         ("POST", "identity", identity),
+        ("POST", "outputs", read_outputs),
         ("POST", "log", append_log),
         ("GET", "state", get_state),
         ("PUT", "state", put_state),

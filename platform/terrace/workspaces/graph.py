@@ -16,10 +16,18 @@ class Graph:
     def __init__(self, tenant_id: UUID | str) -> None:
         self.upstreams: Links = defaultdict(list)
         self.dependants: Links = defaultdict(list)
+        # The upstreams that a spec names. Runs wait only for those: it takes a run to learn that code stopped reading.
+        self.declared: Links = defaultdict(list)
         links = Dependency.objects.filter(workspace__tenant__pk=tenant_id, workspace__deleted_at=None)
-        for name, upstream in sorted(links.values_list("workspace__name", "upstream")):
-            self.upstreams[name].append(upstream)
-            self.dependants[upstream].append(name)
+        for name, upstream, is_read in sorted(links.values_list("workspace__name", "upstream", "is_read")):
+            if not is_read:
+                self.declared[name].append(upstream)
+            if upstream not in self.upstreams[name]:
+                self.upstreams[name].append(upstream)
+                self.dependants[upstream].append(name)
+
+    def closes_cycle(self, name: str, upstream: str) -> bool:
+        return name in (upstream, *self.ancestors(upstream))
 
     def ancestors(self, name: str) -> list[str]:
         return _reachable(name, self.upstreams)
@@ -54,7 +62,11 @@ def store_links(workspace: Workspace, spec: WorkspaceSpec) -> None:
         except CycleError as error:
             raise Invalid({"spec.dependsOn": f"closes a cycle: {' -> '.join(reversed(error.args[1]))}"}) from None
     for row in workspace.dependencies.defer("seen_digest"):
-        if links.get(row.upstream) == row.keys:
+        if row.is_read:
+            # Others may have come to depend on it while it was deleted.
+            if Graph(workspace.tenant_id).closes_cycle(workspace.name, row.upstream):
+                row.delete()
+        elif links.get(row.upstream) == row.keys:
             del links[row.upstream]
         else:
             row.delete()

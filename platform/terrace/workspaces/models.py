@@ -245,11 +245,15 @@ class Workspace(Owned):
 
 
 class Dependency(models.Model):
-    """One of a workspace's `dependsOn` or `dependencyRef` links. Written only under the tenant's lock."""
+    """A workspace's link to one whose outputs it uses. Made only under the tenant's lock."""
 
     workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="dependencies")
     # By name, since it may not exist yet.
     upstream = models.CharField(max_length=320)
+    # Its code reads the upstream with `terraform_remote_state`. Otherwise it is a `dependsOn` or a `dependencyRef`.
+    is_read = models.BooleanField(default=False, db_default=False)
+    # The number of the last run that did.
+    last_read_in = models.IntegerField(default=0, db_default=0)
     # The outputs that variables take from it. With none, any output counts.
     keys = models.JSONField(default=list)
     # The upstream's outputs and spec as last looked at, and a digest of the values that count.
@@ -258,4 +262,4 @@ class Dependency(models.Model):
     seen_digest = SealedJSONField(null=True)
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["workspace", "upstream"], name="one_link_per_upstream")]
+        constraints = [models.UniqueConstraint(fields=["workspace", "upstream", "is_read"], name="one_link_of_a_kind")]

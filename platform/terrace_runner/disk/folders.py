@@ -47,6 +47,9 @@ class Folders:
         self.programs = root / "bin"
         self.access = root / "access"
         self.cli_config = root / "engine.tfrc"
+        # The blocks of that file for Terrace's own names, and a copy of the workspace's own file that has them too.
+        self.own_hosts = root / "own-hosts.json"
+        self.extended_cli_config = root / "extended.tfrc"
         self.home = root / "home"
         # Exists while the server may lack some state. Each line names a file, from the root, that may hold it.
         self.unsaved_state = root / "unsaved-state"

@@ -14,6 +14,7 @@ from terrace_hcl.text import quoted
 from terrace_protocol.work import Work
 from terrace_runner.commands import Commands, Result, ending
 from terrace_runner.disk.folders import Folders
+from terrace_runner.engine.host_settings import with_own_hosts
 from terrace_runner.engine.program import Program
 from terrace_runner.engine.state import holds_resources
 from terrace_runner.errors import Failed, Interrupted
@@ -235,7 +236,7 @@ class Engine:
         changes_things: bool = False,
     ) -> Result:
         argv, module = [self.program.path, *arguments], self._folders.main.resolve()
-        env = self.environment | self._workspace | (environment or {})
+        env = with_own_hosts(self.environment | self._workspace | (environment or {}), self._folders)
         if arguments[0] not in USERS_COMMANDS:
             env = {name: value for name, value in env.items() if not name.startswith("TF_CLI_ARGS")}
         return self._commands.run(argv, module, env, stdout=stdout, quiet=quiet, changes_things=changes_things)

@@ -5,19 +5,16 @@ signature itself, and locks every platform. Any other package is offered in the 
 """
 
 import base64
-import json
 import os
 import re
-import shutil
 import sys
-import tempfile
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 from typing import Any
 
 from terrace_hcl.lock_files import REGISTRIES
 from terrace_runner.client.server import Server
 from terrace_runner.disk.folders import Folders
-from terrace_runner.disk.room import naming_the_disk
+from terrace_runner.engine.loopback import LoopbackHandler
 from terrace_runner.errors import Failed
 from terrace_runner.reporting.log import Log
 
@@ -77,7 +74,7 @@ class Front(ThreadingHTTPServer):
         """The engine hung up, and reports that itself."""
 
 
-class Handler(BaseHTTPRequestHandler):
+class Handler(LoopbackHandler):
     server: Front
 
     def do_GET(self) -> None:
@@ -92,16 +89,13 @@ class Handler(BaseHTTPRequestHandler):
             # The engine would take a 404 for a provider that does not exist, and repeat the request after a 5xx.
             self.send_error(424, "The mirror failed, for the reason above")
 
-    def log_message(self, *_: Any, **__: Any) -> None:
-        pass
-
     def _answer(self, provider: str, rest: str) -> None:
         if rest == "index.json":
-            self._send_json({"versions": self.server.versions(provider)["versions"]})
+            self.send_json({"versions": self.server.versions(provider)["versions"]})
         elif rest == "versions":
             listed = self.server.versions(provider)
             versions = [{"version": version} for version in listed["versions"]]
-            self._send_json({"versions": versions, "warnings": listed.get("warnings", [])})
+            self.send_json({"versions": versions, "warnings": listed.get("warnings", [])})
         elif asked := OF_VERSION.fullmatch(rest):
             self._answer_for_version(provider, asked["version"], asked["kind"])
         else:
@@ -110,17 +104,17 @@ class Handler(BaseHTTPRequestHandler):
     def _answer_for_version(self, provider: str, version: str, kind: str | None) -> None:
         found, base = self.server.description(provider, version), f"/{provider}/{version}"
         if kind == "zip":
-            self._send_package(f"providers{base}/{PLATFORM}.zip")
+            self.send_download(self.server.terrace, f"providers{base}/{PLATFORM}.zip", self.server.folders)
         elif kind == "json":
-            self._send_json({"archives": {PLATFORM: {"url": f"{base}.zip", "hashes": [f"zh:{found['sha256']}"]}}})
+            self.send_json({"archives": {PLATFORM: {"url": f"{base}.zip", "hashes": [f"zh:{found['sha256']}"]}}})
         elif not (release := found["release"]):
             # The engine goes on to the network mirror.
             self.send_error(404)
         elif kind:
-            self._send("application/octet-stream", base64.b64decode(release[kind]))
+            self.send_bytes("application/octet-stream", base64.b64decode(release[kind]))
         else:
             system, _, architecture = PLATFORM.partition("_")
-            self._send_json(
+            self.send_json(
                 {
                     "protocols": release["protocols"],
                     "os": system,
@@ -133,22 +127,3 @@ class Handler(BaseHTTPRequestHandler):
                     "signing_keys": {"gpg_public_keys": release["keys"]},
                 }
             )
-
-    def _send_package(self, path: str) -> None:
-        with naming_the_disk(), tempfile.TemporaryFile(dir=self.server.folders.root) as file:
-            self.server.terrace.download(path, file)
-            self._begin("application/zip", os.fstat(file.fileno()).st_size)
-            shutil.copyfileobj(file, self.wfile)
-
-    def _send_json(self, document: dict[str, Any]) -> None:
-        self._send("application/json", json.dumps(document).encode())
-
-    def _send(self, content_type: str, body: bytes) -> None:
-        self._begin(content_type, len(body))
-        self.wfile.write(body)
-
-    def _begin(self, content_type: str, size: int) -> None:
-        self.send_response(200)
-        self.send_header("Content-Type", content_type)
-        self.send_header("Content-Length", str(size))
-        self.end_headers()

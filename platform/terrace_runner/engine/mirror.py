@@ -13,12 +13,13 @@ from terrace_hcl.text import quoted
 from terrace_protocol.work import Work
 from terrace_runner.disk.folders import Folders
 from terrace_runner.engine.front import AS_REGISTRIES, PROVIDER, Front
+from terrace_runner.engine.host_settings import own_hosts_text
 from terrace_runner.errors import Failed, Interrupted
 
 
 def write_cli_config(work: Work, folders: Folders, mirror_port: int | None = None) -> None:
-    tokens = [item for item in work.host_credentials if item["registryToken"]]
-    text = "".join(
+    tokens = [item for item in work.host_credentials if item["registryToken"] and not work.is_own_host(item["host"])]
+    text = own_hosts_text(folders) + "".join(
         f"credentials {quoted(item['host'])} {{\n  token = {json.dumps(item['registryToken'])}\n}}\n" for item in tokens
     )
     if mirror_port:

@@ -23,6 +23,7 @@ from terrace.runs.gates.approvals import ApprovalStatus
 from terrace.runs.gates.policies import JUDGING, PolicyStatus
 from terrace.runs.gates.state_identity import adopt_state_identity, note_backends, review_empty_state
 from terrace.runs.jobs.endings import end_runner
+from terrace.runs.jobs.remote_state import drop_unread_links
 from terrace.runs.jobs.results import note_external, read_external, record_results
 from terrace.runs.models import WINDING_DOWN, Kind, Phase, Run, Runner, Stage, Status, WaitingFor
 from terrace.runs.passage import pass_gates
@@ -184,10 +185,13 @@ def record_plan(runner: Runner, report: PlanReport) -> None:
     check_planning(runner)
     run.commit, run.engine_version, run.plan_sha256 = report.commit, report.engine_version, report.plan_sha256
     run.changes, run.summary = report.store()
-    run.reported_secrets, run.plan_facts = report.secrets, report.facts.as_given()
+    # It has those of the outputs that it has read.
+    run.reported_secrets = sorted({*report.secrets, *(run.reported_secrets or [])})
+    run.plan_facts = report.facts.as_given()
     run.plan_facts["hasChanges"] = report.has_changes
     run.plan_json_sha256 = run.plan_json.sha256 if run.plan_json else ""
     run.is_partial |= report.is_partial
+    drop_unread_links(run)
     if run.kind != Kind.SPECULATIVE:
         note_secrets(run.workspace, run.secret_values)
     covered = [run.id, run.plan_sha256, run.commit, run.inputs_revision, run.engine_version, run.planned_state_id]

@@ -99,7 +99,7 @@ def _with_a_run_under_way(tenant_id: UUID) -> set[str]:
 
 
 def _upstream_ahead(workspace: Workspace, graph: Graph, busy: Set[str]) -> str:
-    direct = graph.upstreams.get(workspace.name)
+    direct = graph.declared.get(workspace.name)
     if not direct:
         return ""
     if direct[0] in busy:

@@ -45,7 +45,9 @@ class UpstreamOutputs:
     def mark_seen(self, link: Dependency) -> None:
         link.seen_revision, link.seen_generation = self.stored.revision, self.stored.workspace.generation
         link.seen_digest = self.digest(link)
-        link.save()
+        # An update, because the plan of a reader may have dropped the link meanwhile.
+        seen = {field: getattr(link, field) for field in ("seen_revision", "seen_generation", "seen_digest")}
+        Dependency.objects.filter(pk=link.pk).update(**seen)
 
 
 def unseen_links() -> QuerySet[Dependency]:
