@@ -81,6 +81,14 @@ class Diagnostic:
     snippet: str
 
 
+class PlanOptions(TypedDict):
+    destroy: bool
+    refreshOnly: bool
+    targets: list[str]
+    excludes: list[str]
+    replace: list[str]
+
+
 class PlanCall(TypedDict):
     hasChanges: bool
     # The plan has targets or exclusions, or is refresh-only, however the engine was told.

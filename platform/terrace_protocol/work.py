@@ -51,7 +51,7 @@ class Work:
     plan_sha256: str
     # The apply gets something that the plan does not, so only a second runner may apply, once it has checked the plan.
     fresh_apply: bool
-    # For that check, what the first runner reported: {scripts, providers, backend, isPartial, hasJsonPlan}.
+    # For that check, what the first runner reported: {scripts, providers, backend, isPartial, options, hasJsonPlan}.
     reviewed: dict[str, Any]
     allow_local_sources: bool
     private_ca: str

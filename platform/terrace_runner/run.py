@@ -180,6 +180,7 @@ class Run:
                 "workspace": engine.workspace,
                 "readsWorkspaceName": engine.reads_workspace_name(),
                 "jsonBytes": planning.size,
+                "options": planned.masked_options(masked),
                 "scripts": self.tasks.script_hashes,
                 "failedChecks": planning.failed_checks(plan),
                 **preparation.versions(),

@@ -136,6 +136,44 @@ def test_a_policy_sees_no_secret_and_a_secret_hides_no_action(terrace):
             assert secret not in seen
 
 
+REMOVED = """
+resource "terraform_data" "kept" {}
+removed {
+  from = terraform_data.db
+  lifecycle { destroy = true }
+  provisioner "local-exec" {
+    when    = destroy
+    command = "true"
+  }
+}
+"""
+
+
+def test_a_policy_sees_options_and_provisioners_that_the_json_plan_leaves_out(terrace):
+    tenant = terrace.api.tenant(approval=UNATTENDED)
+    options = 'object.filter(data.terrace.run, {"destroy", "refreshOnly", "targets", "excludes", "replace"})'
+    save(
+        tenant,
+        files=rego(
+            f'warn contains json.marshal([{options}, object.get(input.configuration.root_module, "removed", [])])'
+        ),
+    )
+    # The second runner checks both against the saved plan.
+    key = {"key": "KEY", "value": "marker-key", "environmentVariable": True, "credential": True, "phase": "apply"}
+    arguments = {"key": "TF_CLI_ARGS_plan", "value": "-target terraform_data.kept", "environmentVariable": True}
+    workspace = tenant.workspace(inline=REMOVED, variables=[key | {"sensitive": True}, arguments])
+
+    def seen():
+        (run := workspace.run).reaches("applied")
+        return json.loads(run.read("policies/")["results"][0]["messages"][0])
+
+    plain = {"destroy": False, "refreshOnly": False, "targets": [], "excludes": [], "replace": []}
+    removed = [{"address": "terraform_data.db", "provisioners": [{"type": "local-exec"}]}]
+    assert seen() == [plain | {"targets": ["terraform_data.kept"]}, removed]
+    workspace.set("TF_CLI_ARGS_plan", "-destroy -exclude=terraform_data.x", environmentVariable=True)
+    assert seen() == [plain | {"destroy": True, "excludes": ["terraform_data.x"]}, removed]
+
+
 def test_a_policy_that_loops_or_eats_memory_holds_up_no_other_tenant(terrace):
     bad, good = terrace.api.tenant(), terrace.api.tenant(approval=UNATTENDED)
     save(bad, "hungry", files=HUNGRY)

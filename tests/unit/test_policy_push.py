@@ -30,6 +30,7 @@ def calling(source, **module):
 
 
 TAGS = {"owner": "a", "cost-center": "b"}
+HIDDEN = "has tags that are sensitive or not yet known, so it may lack"
 CASES = {
     "keep-databases": (
         [
@@ -64,7 +65,7 @@ CASES = {
         {},
         [
             "a.empty lacks the tag owner",
-            *(f"a.{it} lacks the tag {tag}" for it in ("hidden", "unknown") for tag in sorted(TAGS)),
+            *(f"a.{it} {HIDDEN} the tag {tag}" for it in ("hidden", "unknown") for tag in sorted(TAGS)),
         ],
     ),
     "deletion-limit": (
@@ -83,7 +84,11 @@ CASES = {
                 ],
             )
         },
-        ["The workspace has hooks", "a.b has a local-exec provisioner", "data.external.c runs a program"],
+        [
+            "The workspace has hooks",
+            "module.m.a.b has a local-exec provisioner",
+            "module.m.data.external.c runs a program",
+        ],
     ),
 }
 
@@ -98,8 +103,11 @@ def test_each_example_denies_what_it_says_and_passes_an_empty_plan(name):
         (result,) = evaluate(spec, compile_set(spec), Subject(json.dumps(plan).encode(), context, {}))
         return result.result, result.messages
 
-    assert judge({"resource_changes": changes, "configuration": configuration}, tasks=[{}]) == ("deny", messages)
-    assert judge({"configuration": {}}) == ("pass", [])
+    assert judge({"resource_changes": changes, "configuration": configuration}, tasks=[{"script": {}}]) == (
+        "deny",
+        messages,
+    )
+    assert judge({"configuration": {}}, tasks=[{"env": []}]) == ("pass", [])
 
 
 def test_a_folder_becomes_a_manifest_without_its_tests(tmp_path):

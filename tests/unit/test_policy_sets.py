@@ -39,7 +39,10 @@ def hcl(query="data.main.deny", more=""):
         ({"files": rego('deny contains json.verify_schema({"$ref": "file:///none"})[1]')}, "may not call json.verify"),
         ({"files": rego("# deny", 'denny contains "x"', "deny_it(x) := x")}, "would pass every plan"),
         ({"files": RULE | {"d.json": "{"}}, "d.json"),
-        ({"files": RULE | {"d.yaml": "terrace: {tenant: other}"}}, "merge"),
+        ({"files": RULE | {"d.yaml": "terrace: {tenant: other}"}}, "no data file may set it"),
+        ({"files": RULE | {"a.json": '{"v": 1}', "b.json": '{"v": 2}'}}, "b.json: it sets a key that another"),
+        ({"files": RULE | {"a.yaml": "# Nothing"}}, "a.yaml: it must hold keys"),
+        ({"files": rego("deny := data.said") | {"data/d.yaml": "said: [a]"}}, "line 2: no file gives data.said"),
         ({"files": RULE | {"../x.rego": ""}}, "relative path"),
         ({"files": RULE | {"README.md": ""}}, "must end in"),
         (
@@ -77,6 +80,14 @@ def test_what_goes_wrong_is_an_error_and_never_a_pass(settings, files, words):
     ((_, result, message),) = judge(files)
     assert result == "error"
     assert words in message
+
+
+def test_what_only_looks_like_missing_data_is_not_refused():
+    files = rego("import data.lib", 'deny[x] { x := concat("", ["data.a", `data.b`, lib.f({"c": "!"})]) } # data.d')
+    files |= rego("f(x) = y { data := x; y := data.c }", package="lib") | rego(
+        "x { not data.off; input.data.e }", package="flags"
+    )
+    assert judge(files | {"d.yaml": "'off': false"}, regoVersion="v0") == [("main", "deny", "data.adata.b!")]
 
 
 def test_a_library_may_count_on_a_built_ins_error():

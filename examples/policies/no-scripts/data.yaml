@@ -1,1 +1,2 @@
+program_types: [external, local_command]
 tenants_with_hooks: []

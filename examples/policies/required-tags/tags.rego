@@ -1,6 +1,6 @@
 package tags
 
-deny contains sprintf("%s lacks the tag %s", [change.address, tag]) if {
+deny contains sprintf("%s %s the tag %s", [change.address, fault(change.change), tag]) if {
 	some change in input.resource_changes
 	change.mode == "managed"
 	some action in change.change.actions
@@ -9,6 +9,14 @@ deny contains sprintf("%s lacks the tag %s", [change.address, tag]) if {
 	some tag in data.required_tags
 	not has_tag(change.change, tag)
 }
+
+fault(change) := "has tags that are sensitive or not yet known, so it may lack" if is_hidden(change)
+
+else := "lacks"
+
+is_hidden(change) if change.after_unknown.tags == true
+
+is_hidden(change) if change.after.tags == "(sensitive value)"
 
 # The AWS provider adds its default tags to `tags_all`.
 fields := {"tags", "tags_all"}

@@ -19,6 +19,11 @@ from terrace.policies.specs import DATA_SUFFIXES, PolicySetSpec
 # The last two follow a schema's `$ref`, also to a file of the worker's.
 FORBIDDEN = ("http.send", "net.lookup_ip_addr", "opa.runtime", "json.match_schema", "json.verify_schema")
 UNDEFINED_FUNCTION = re.compile(r"undefined function (\S+)")
+# What opa says of a data file, and what that means.
+DATA_FAULTS = {
+    "merge error": "it sets a key that another data file sets too",
+    "document must be of type object": "it must hold keys with values",
+}
 MOST_OUTPUT_BYTES = 16 * 1024 * 1024
 MOST_ERRORS = 10
 # The limit counts processor time, so that a busy machine fails no plan. The clock only ends what never gets to run.
@@ -103,7 +108,9 @@ def error_in_words(error: dict[str, Any]) -> str:
     place, message = error.get("location") or {}, str(error.get("message", "")).strip()
     if (call := UNDEFINED_FUNCTION.fullmatch(message)) and call[1] in FORBIDDEN:
         message = f"a policy may not call {call[1]}, because it could reach the network or the server"
-    message = message.replace("../context.json", "data.terrace")
+    message = message.replace("../context.json: merge error", "data.terrace is Terrace's, so no data file may set it")
+    for said, meant in DATA_FAULTS.items():
+        message = message.replace(f": {said}", f": {meant}. If it is no data for the policies, leave it out")
     return f"{place['file']}, line {place['row']}: {message}" if place.get("file") else message
 
 

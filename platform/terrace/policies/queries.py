@@ -12,12 +12,16 @@ from terrace.core.schema import Reply
 from terrace.policies.opa import Opa, PolicyError, Unavailable, loaded_files, opa_for
 from terrace.policies.specs import HCP_FILE, PolicySetSpec
 from terrace_hcl.outline import attributes_in, blocks_in
-from terrace_hcl.text import Unreadable
+from terrace_hcl.text import Unreadable, line_counter
 
 # Conftest's rules. An exception names one by what follows the first underscore.
 RULE = re.compile(r"\b(?P<kind>deny|violation|warn)(?:_(?P<suffix>[a-zA-Z0-9]+(?:_[a-zA-Z0-9]+)*))?\b")
 STEP = re.compile(r'\.([A-Za-z_]\w*)|\["([^"\\]*)"\]', re.ASCII)
 REFERENCE = re.compile(rf"data(?:{STEP.pattern})+", re.ASCII)
+NO_CODE = re.compile(r'#.*|"(?:[^"\\\n]|\\.)*+"|`[^`]*+`')
+PACKAGE = re.compile(r"^[ \t]*package\s+(\w+)", re.M)
+# Without a name after it, `data` is read whole, or is a variable of Rego v0.
+DATA = re.compile(r"(?<![\w.])(?<!with )data\b(?!\[)(?:\.(\w+))?")
 # A process compiles one set at a time, so that its memory stays bounded.
 _compiling = threading.Lock()
 TURN_SECONDS = 20
@@ -61,7 +65,7 @@ def _compiled(given: str) -> list[Query] | str:
         raise Conflict("The server is busy compiling other policy sets. Try again.")
     try:
         with opa_for(spec) as opa:
-            opa.evaluate("true", [b"{}"], {"tenant": "", "workspace": {}, "run": {}})
+            _check_data(spec, opa)
             queries = list(_hcp_queries(spec, opa) if spec.input == "hcp" else _conftest_queries(spec, opa))
     except Unavailable as error:
         raise Conflict(str(error)) from None
@@ -73,6 +77,24 @@ def _compiled(given: str) -> list[Query] | str:
         _compiling.release()
     lack = f"{HCP_FILE} has no policy block" if spec.input == "hcp" else "no rule is named deny, violation or warn"
     return queries or f"{lack}, so the set would pass every plan"
+
+
+def _check_data(spec: PolicySetSpec, opa: Opa) -> None:
+    """Also compiles the set. A rule that reads missing data is skipped, and so would pass every plan."""
+    packages, places = set[str](), dict[str, str]()
+    for file in (file for file in loaded_files(spec) if file.endswith(".rego")):
+        code = NO_CODE.sub(lambda found: "\n" * found[0].count("\n"), spec.files[file])
+        packages.update(PACKAGE.findall(code))
+        uses, line_at = list(DATA.finditer(code)), line_counter(code)
+        for use in uses if all(use[1] for use in uses) else ():
+            places.setdefault(use[1], f"{file}, line {line_at(use.start())}")
+    names = sorted(places.keys() - packages)
+    query = f"[name | name := {json.dumps(names)}[_]; _ = data[name]]" if names else "[]"
+    answer = opa.evaluate(query, [b"{}"], {"tenant": "", "workspace": {}, "run": {}})
+    if missing := [name for name in names if name not in answer["result"][0]["expressions"][0]["value"]]:
+        raise PolicyError(
+            f"{places[missing[0]]}: no file gives data.{missing[0]}. Set that key in a data file at the top of the set"
+        )
 
 
 def _version_hint(spec: PolicySetSpec, error: str) -> str:

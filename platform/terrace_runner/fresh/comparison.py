@@ -9,6 +9,7 @@ from typing import Any
 from terrace_hcl.text import load_exact
 from terrace_masking.redactor import MASK, Redactor
 from terrace_masking.values import STRING_KEY, Path, spell, text_of, to_json
+from terrace_protocol.calls import PlanOptions
 from terrace_runner.plan.differences import Difference, Side, differences
 from terrace_runner.plan.document import Plan, Resource
 from terrace_runner.plan.policy_input import policy_input
@@ -40,6 +41,15 @@ def difference_in_json(judged: Plan, plan: Plan) -> str:
         if not _part_fits(judged.get(field), real.get(field), most_masked.get(field), field):
             return str(field)
     return ""
+
+
+def options_fit(seen: dict[str, Any], real: PlanOptions) -> bool:
+    return all(
+        len(seen[name]) == len(value) and all(map(_is_same_address, seen[name], value))
+        if isinstance(value, list)
+        else seen[name] == value
+        for name, value in real.items()
+    )
 
 
 class _CutLike(MaskedPlan):
@@ -105,8 +115,7 @@ def _part_fits(seen: Any, real: Any, most_masked: Any, field: str) -> bool:
     if isinstance(real, list):
         return isinstance(seen, list) and len(seen) == len(real) and _list_fits(seen, real, most_masked, field)
     if isinstance(seen, str) and real != most_masked:
-        # An address, in which only a key can be a secret.
-        return STRING_KEY.sub("[]", seen) == STRING_KEY.sub("[]", real) and _address_fits(seen, real)
+        return _is_same_address(seen, real)
     return to_json(seen) == to_json(real)
 
 
@@ -143,6 +152,11 @@ def _object_fits(seen: dict[str, Any], real: dict[str, Any]) -> bool:
         and all(any(_text_fits(one, key) for one in masked) for key in hidden)
         and all(any(_text_fits(one, key) and _value_fits(seen[one], real[key]) for key in hidden) for one in masked)
     )
+
+
+def _is_same_address(seen: str, real: str) -> bool:
+    """Only a key can be a secret."""
+    return STRING_KEY.sub("[]", seen) == STRING_KEY.sub("[]", real) and _address_fits(seen, real)
 
 
 def _address_fits(seen: str, real: str) -> bool:

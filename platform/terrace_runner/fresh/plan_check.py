@@ -17,9 +17,9 @@ from terrace_runner.engine.lock_file import LockFile
 from terrace_runner.engine.mirror import provider_mirror
 from terrace_runner.engine.state import providers_in
 from terrace_runner.errors import Failed
-from terrace_runner.fresh.comparison import difference_in_json, difference_in_rows
+from terrace_runner.fresh.comparison import difference_in_json, difference_in_rows, options_fit
 from terrace_runner.plan.document import Plan, prior_resources, resources_in, without_new_marks
-from terrace_runner.plan.saved_plan import is_partial
+from terrace_runner.plan.saved_plan import is_partial, options_of
 from terrace_runner.plan.triggers import Triggers
 from terrace_runner.reporting.log import Log
 
@@ -49,7 +49,9 @@ class PlanCheck:
         return printed
 
     def compare(self, plan: Plan) -> None:
-        if is_partial(self._folders.plan_file, {}, "", destroy=self._work.destroy) > self._work.reviewed["isPartial"]:
+        plan_file, reviewed = self._folders.plan_file, self._work.reviewed
+        does_less = is_partial(plan_file, {}, "", destroy=self._work.destroy) > reviewed["isPartial"]
+        if does_less or not options_fit(reviewed["options"], options_of(plan_file, {})):
             raise Failed(f"{NOT_REVIEWED}: it was made with other options.")
         shown = load_exact(self._fetch("plan"))
         # A plan that changes only what the state records is reported without the updates that only add a mark.

@@ -8,6 +8,7 @@ from typing import Any
 from terrace_hcl.text import load_exact
 from terrace_masking.spellings import SHORTEST_PART
 from terrace_masking.values import parts_of, text_of
+from terrace_protocol.calls import PlanOptions
 from terrace_protocol.work import Work
 from terrace_runner.commands import Commands
 from terrace_runner.disk.folders import Folders
@@ -20,8 +21,9 @@ from terrace_runner.plan.document import Plan
 from terrace_runner.plan.marks import Marks
 from terrace_runner.plan.policy_input import policy_input
 from terrace_runner.plan.printed import without_copies
+from terrace_runner.plan.removed import add_removed_blocks
 from terrace_runner.plan.rows import MaskedPlan
-from terrace_runner.plan.saved_plan import is_partial
+from terrace_runner.plan.saved_plan import is_partial, options_of
 from terrace_runner.plan.secrets import learn_from_plan, outputs_with_secrets
 from terrace_runner.plan.triggers import Triggers
 from terrace_runner.preparation import Preparation
@@ -40,6 +42,12 @@ class Planned:
     plan: Plan
     has_changes: bool
     is_partial: bool
+    options: PlanOptions
+
+    def masked_options(self, masked: MaskedPlan) -> dict[str, object]:
+        return {
+            name: list(map(masked.address, it)) if isinstance(it, list) else it for name, it in self.options.items()
+        }
 
 
 @dataclass(frozen=True)
@@ -90,6 +98,7 @@ class Planning:
         if self._work.scripts("postplan", "preapply", "apply", "postapply"):
             self._folders.plan_json.write_bytes(printed)
         plan: Plan = load_exact(printed)
+        add_removed_blocks(plan, self._engine, self._folders.main.resolve())
         learn_from_plan(self._redactor, plan, self._preparation.outputs, self._sensitive_keys, self.marks.refused)
         self.makes_secrets = document.makes_secrets(plan)
         return plan
@@ -145,7 +154,8 @@ class Planning:
             )
             return None
         plan_file, environment = self._folders.plan_file, self._engine.environment
-        return Planned(plan, has_changes, is_partial(plan_file, environment, printed, destroy=self._work.destroy))
+        partial = is_partial(plan_file, environment, printed, destroy=self._work.destroy)
+        return Planned(plan, has_changes, partial, options_of(plan_file, environment))
 
     def _mend(self, error: Failed, held: Holdback) -> None:
         """Changes the marks for another attempt, or raises."""

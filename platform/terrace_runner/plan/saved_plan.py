@@ -2,17 +2,19 @@
 
 import io
 import re
+import shlex
 import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from terrace_protocol.calls import PlanOptions
 from terrace_runner.errors import Failed
 
 # Fields of the protocol buffer in the member `tfplan`. Only OpenTofu has exclusions.
-TARGETS, EXCLUSIONS, BACKEND, MODE = 5, 6, 13, 17
+TARGETS, EXCLUSIONS, BACKEND, REPLACEMENTS, MODE = 5, 6, 13, 16, 17
 BACKEND_TYPE = 1
-NORMAL_MODE, DESTROY_MODE = 0, 1
+NORMAL_MODE, DESTROY_MODE, REFRESH_MODE = 0, 1, 2
 VARINT, LENGTH_DELIMITED = 0, 2
 # An encrypted plan has no fields to read, so its options count, and what the engine printed about it.
 PARTIAL_OPTION = re.compile(r"""(^|[\s"'])--?(target|exclude|refresh-only(?!=false)|destroy(?!=false))""")
@@ -29,10 +31,45 @@ def member_of(plan_file: Path, name: str) -> bytes:
 def is_partial(plan_file: Path, environment: dict[str, str], printed: str, *, destroy: bool) -> bool:
     """Whether the plan does less than, or other than, a run without options would."""
     if not (fields := dict(_fields(member_of(plan_file, "tfplan")))):
-        options = f"{environment.get('TF_CLI_ARGS', '')} {environment.get('TF_CLI_ARGS_plan', '')}"
-        return bool(PARTIAL_OPTION.search(options) or PARTIAL_NOTICE.search(printed))
+        return bool(PARTIAL_OPTION.search(_arguments(environment)) or PARTIAL_NOTICE.search(printed))
     is_other_mode = fields.get(MODE, NORMAL_MODE) != (DESTROY_MODE if destroy else NORMAL_MODE)
     return TARGETS in fields or EXCLUSIONS in fields or is_other_mode
+
+
+def options_of(plan_file: Path, environment: dict[str, str]) -> PlanOptions:
+    """What the plan was made with, however the engine was told."""
+    fields = list(_fields(member_of(plan_file, "tfplan"))) or list(_fields_asked_for(_arguments(environment)))
+
+    def texts(wanted: int) -> list[str]:
+        values = (value for number, value in fields if number == wanted)
+        return [value.decode(errors="replace") for value in values if isinstance(value, bytes)]
+
+    mode = dict(fields).get(MODE)
+    return {
+        "destroy": mode == DESTROY_MODE,
+        "refreshOnly": mode == REFRESH_MODE,
+        "targets": texts(TARGETS),
+        "excludes": texts(EXCLUSIONS),
+        "replace": texts(REPLACEMENTS),
+    }
+
+
+def _arguments(environment: dict[str, str]) -> str:
+    return f"{environment.get('TF_CLI_ARGS', '')} {environment.get('TF_CLI_ARGS_plan', '')}"
+
+
+def _fields_asked_for(arguments: str) -> Iterator[tuple[int, int | bytes]]:
+    """Those that an encrypted plan must have."""
+    lists = {"target": TARGETS, "exclude": EXCLUSIONS, "replace": REPLACEMENTS}
+    modes = {"destroy": DESTROY_MODE, "refresh-only": REFRESH_MODE}
+    with suppress(ValueError):
+        words = iter(shlex.split(arguments))
+        for word in words:
+            name, _, value = word.lstrip("-").partition("=")
+            if field := lists.get(name.removesuffix("-file")):
+                yield field, (value or next(words, "")).encode()
+            elif name in modes and value.lower() not in ("0", "f", "false"):
+                yield MODE, modes[name]
 
 
 def backend_of(plan_file: Path) -> str:

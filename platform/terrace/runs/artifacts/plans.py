@@ -90,6 +90,16 @@ class ModuleVersion(Schema):
     """A registry's version, or a commit. Empty for any other source."""
 
 
+class PlanOptions(Schema):
+    """By the saved plan, so also those that `TF_CLI_ARGS` or a hook gave the engine."""
+
+    destroy: bool = False
+    refresh_only: bool = False
+    targets: list[str] = []
+    excludes: list[str] = []
+    replace: list[str] = []
+
+
 class PlanFacts(Schema):
     """What a plan was made with, and what it found beside its changes."""
 
@@ -105,6 +115,7 @@ class PlanFacts(Schema):
     workspace: str = Field("", pattern="^([A-Za-z0-9_][-A-Za-z0-9_.:]{0,320})?$")
     """The value of `terraform.workspace`."""
     reads_workspace_name: bool = False
+    options: PlanOptions = PlanOptions()
 
     @classmethod
     def of(cls, run: Run) -> Self:

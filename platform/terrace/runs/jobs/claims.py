@@ -182,6 +182,7 @@ def _reviewed(run: Run) -> dict[str, Any]:
         "providers": {item.source: item.version for item in facts.providers},
         "backend": run.backend,
         "isPartial": run.is_partial,
+        "options": facts.options.model_dump(by_alias=True),
         "hasJsonPlan": bool(run.plan_json_sha256),
     }
 

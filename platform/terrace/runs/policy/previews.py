@@ -67,7 +67,7 @@ def _judge_some(preview_id: UUID | str) -> bool:
         if run is None:
             preview.without_plan += 1
         elif objections := [result for result in JudgedRun(run).results(spec, preview.queries) if result.objects]:
-            messages = [message for result in objections for message in result.messages]
+            messages = list(dict.fromkeys(message for result in objections for message in result.messages))
             more = len(messages) - MESSAGES_PER_WORKSPACE
             preview.would_deny.append(
                 {

@@ -10,7 +10,7 @@ from terrace.policies.evaluation import WHOLE_SET, Subject, evaluate, failure
 from terrace.policies.queries import Query
 from terrace.policies.results import Result
 from terrace.policies.specs import BINDING, PolicySetSpec
-from terrace.runs.artifacts.plans import PlanFacts
+from terrace.runs.artifacts.plans import PlanFacts, PlanOptions
 from terrace.runs.artifacts.provenance import variables_of
 from terrace.runs.models import Run
 from terrace_protocol.hcp_names import tags_of
@@ -51,6 +51,13 @@ class JudgedRun:
         return bool(scripts) and PlanFacts.of(self.run).has_changes
 
 
+def _options(run: Run) -> PlanOptions:
+    """An encrypted plan does not tell those that the run was queued with."""
+    planned = PlanFacts.of(run).options
+    queued = {"destroy": run.destroy, "refresh_only": run.refresh_only, "targets": run.targets, "replace": run.replace}
+    return planned.model_copy(update={name: getattr(planned, name) or value for name, value in queued.items()})
+
+
 def _context(run: Run) -> dict[str, Any]:
     workspace = run.workspace
     return {
@@ -58,9 +65,8 @@ def _context(run: Run) -> dict[str, Any]:
         "workspace": {"name": workspace.name, "labels": workspace.spec.labels, "spec": workspace.document},
         "run": {
             "id": str(run.id),
-            "destroy": run.destroy,
+            **_options(run).model_dump(by_alias=True),
             "planOnly": run.plan_only,
-            "targets": run.targets,
             "trigger": run.trigger,
             "actor": run.actor,
             "commit": run.commit,
@@ -70,18 +76,18 @@ def _context(run: Run) -> dict[str, Any]:
 
 def _hcp_run(run: Run) -> dict[str, Any]:
     """In HCP Terraform's words. The tenant is the organization, and the namespace the project."""
-    workspace, spec = run.workspace, run.workspace.spec
+    workspace, spec, options = run.workspace, run.workspace.spec, _options(run)
     return {
         "id": str(run.id),
         "created_at": run.created_at.isoformat(),
         "created_by": run.actor,
         "message": run.message,
         "commit_sha": run.commit,
-        "is_destroy": run.destroy,
+        "is_destroy": options.destroy,
         "refresh": True,
-        "refresh_only": run.refresh_only,
-        "replace_addrs": run.replace or None,
-        "target_addrs": run.targets or None,
+        "refresh_only": options.refresh_only,
+        "replace_addrs": options.replace or None,
+        "target_addrs": options.targets or None,
         "speculative": run.plan_only,
         "variables": {
             key.removeprefix("env:"): {
