@@ -67,6 +67,7 @@ nav:
       - Connect:
           - guides/outputs.md
           - guides/dependencies.md
+          - guides/modules.md
           - guides/notifications.md
       - Maintain:
           - guides/drift.md

@@ -87,6 +87,9 @@ FORMS = {
     "T/new/policy-set/": Form("{s.tenant}new/policy-set/", {**NEW, **REGO}),
     "T/policy-sets/<name>/": Form("{s.policy_set}", {"^description": "After"}),
     "T/policy-sets/<name>/delete/": Form("{s.policy_set}", APP),
+    "M/share/": Form("{s.module}", {"shared_with": "team-*"}),
+    "M/delete/": Form("{s.module}", APP),
+    "M/<version>/delete/": Form("{s.module}", {"version": "2.0.0"}),
     "W/": Form("{s.applied}", adds=True),
     "W/edit/": Form("{s.workspace}edit/", {"inline$": "# other"}),
     "W/delete/": Form("{s.applied}" + DELETION, {**APP, "resources": "destroy"}),
@@ -124,6 +127,7 @@ ADMIN = {
     "tenants/member": ("{s.member.pk}", {**IN_TENANT, "username": "{s.user.username}"}, {"role": "editor"}, True),
     "variables/variableset": ("{s.set_id}", {**BY_NAME, **NEW}, {"^description": "After"}, True),
     "policies/policyset": ("{s.policy_set_id}", {**BY_NAME, **NEW, **REGO}, {"^description": "After"}, True),
+    "registry/module": ("{s.module_id}", None, None, True),
     "workspaces/workspace": ("{s.row.pk}", {**BY_NAME, **NEW, **CODE}, {"inline$": "# other"}, False),
 }
 for model, (row, new, change, is_removable) in ADMIN.items():

@@ -12,6 +12,7 @@ from tests.support.api import UNATTENDED
 from tests.support.modules import GREETING
 from tests.support.policies import rego
 from tests.support.receivers import Receiver
+from tests.support.registry import packed
 from tests.support.routes import known_routes, spelled_out
 from tests.support.tiers import further
 from tests.support.waiting import eventually
@@ -79,8 +80,10 @@ def fill(api, label):
     run = workspace.queue(message=MARKUP, replace=[f"terraform_data.each[{json.dumps(MARKUP)}]"])
     run.do("approve", planDigest=run.reaches("needs_approval")["planDigest"], comment=MARKUP)
     tenant.workspace("waiting", inline=GREETING, runner={"holdSeconds": 0}).run.reaches("needs_approval")
-    version = workspace.state_versions()[0]["id"]
-    return {"tenant": tenant.name, "name": "app", "id": run.id, "version": version}, run
+    module = packed({"main.tf": f'variable "a" {{ description = {json.dumps(MARKUP)} }}', "README.md": MARKUP})
+    assert api.http.put(f"{tenant.path}modules/app/aws/1.0.0/", content=module).is_success
+    names = {"state": workspace.state_versions()[0]["id"], "system": "aws", "version": "1.0.0"}
+    return {"tenant": tenant.name, "name": "app", "id": run.id, **names}, run
 
 
 def faults_of(page, name, colors):
@@ -109,7 +112,7 @@ def test_every_page(signed_in, terrace, colors, step):
 
     for route in routes[::step]:
         listing, is_row, verb = spelled_out(route).partition("<object_id>")
-        listing = listing.replace("state/<id>", "state/<version>")
+        listing = listing.replace("state/<id>", "state/<state>")
         address = "/" + re.sub(r"<(\w+)>", lambda name: names[name[1]], listing)
         if is_row:
             rows = re.findall(rf'href="{address}([^/"]+)/change/', page.request.get(terrace.url + address).text())

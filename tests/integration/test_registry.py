@@ -229,3 +229,34 @@ def test_bad_archives_are_refused_in_words(cast, settings, monkeypatch):
         archive = case if isinstance(case, bytes) else packed(FILES | case)
         assert words in publish(cast, archive=archive, expect=413 if "MAX" in words else 400)["detail"]
     assert not Blob.objects.exists()
+
+
+def test_a_modules_page_shows_each_reader_their_part(cast):
+    publish(cast)
+    publish(cast, "2.0.0-rc.1", packed({"main.tf": 'variable "newer" {}'}))
+    admin, outsider = cast.admin.browser(), cast.outsider.browser()
+    assert "acme" not in outsider.get("/modules/").text
+    form = {"seen": admin.get(f"/{MODULE}").context["seen"]}
+
+    assert "such as team-*" in admin.post(f"/{MODULE}share/", form | {"shared_with": "Other"}).text
+    admin.post(f"/{MODULE}share/", form | {"shared_with": "hidden-one, oth*"})
+    assert admin.post(f"/{MODULE}share/", form | {"shared_with": "*"}).status_code == 409
+
+    page, listing = outsider.get(f"/{MODULE}"), outsider.get("/modules/?q=acme/net").text
+    assert page.context["usage"].splitlines()[1:] == [
+        '  source  = "127.0.0.1:8000/acme/network/aws"',
+        '  version = "1.0.0"',
+        "",
+        "  # Required:",
+        "  # cidr =",
+        "}",
+    ]
+    assert all(words in page.text for words in ("<strong>network</strong>", "list(string)", "s id.", "2.0.0-rc.1"))
+    assert "acme/network/aws" in listing
+    assert not any(words in page.text + listing for words in ("hidden-one", "editor", "marker-", "Delete"))
+    assert "hidden-one" in cast.viewer.browser().get(f"/{MODULE}").text
+    assert "newer" in outsider.get(f"/{MODULE}2.0.0-rc.1/").text
+    for action in ("share", "delete", "1.0.0/delete"):
+        assert outsider.post(f"/{MODULE}{action}/", {"name": "network", "version": "1.0.0"}).status_code == 403
+        admin.post(f"/{MODULE}{action}/", {"name": "wrong", "version": "2.0.0-rc.1"})
+    assert len(cast.outsider("GET", MODULE)["versions"]) == 2

@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from terrace.accounts.models import User
 from terrace.policies.models import PolicySet
+from terrace.registry.models import Module
 from terrace.runs.models import Run
 from terrace.runs.tasks import judge_plans
 from terrace.tenants.models import Tenant
@@ -15,6 +16,7 @@ from terrace.workspaces.models import Workspace
 from tests.integration.conftest import Person, ScriptedRunner
 from tests.support.modules import GREETING, state_file
 from tests.support.policies import NO_CREATIONS
+from tests.support.registry import NETWORK
 
 PASSWORD = "a password for the walk"
 
@@ -89,6 +91,16 @@ class Scene:
         page = self.policy_set and self.waiting
         judge_plans(str(self.tenant_id))
         return page
+
+    @cached_property
+    def module(self):
+        for version in ("1.0.0", "2.0.0"):
+            self.api("PUT", f"{self.tenant[1:]}modules/app/aws/{version}/", NETWORK)
+        return f"{self.tenant}modules/app/aws/"
+
+    @property
+    def module_id(self):
+        return self.module and Module.objects.get(tenant__name=self.name).pk
 
     @cached_property
     def credential(self):

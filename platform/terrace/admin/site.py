@@ -8,7 +8,7 @@ from django.urls import URLPattern, URLResolver, include, path, reverse
 from django.views.decorators.http import require_safe
 
 from terrace.accounts.models import User
-from terrace.admin import accounts, policies, records, tenants, workspaces
+from terrace.admin import accounts, modules, policies, records, tenants, workspaces
 from terrace.admin.base import ActionAdmin
 from terrace.core.errors import Invalid
 from terrace.core.schema import UNSTORABLE
@@ -22,6 +22,7 @@ SECTIONS: list[type[ActionAdmin[Any]]] = [
     tenants.Members,
     workspaces.Sets,
     policies.PolicySets,
+    modules.Modules,
     workspaces.Workspaces,
     records.Runs,
     records.Events,

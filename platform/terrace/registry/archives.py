@@ -29,7 +29,8 @@ ZIP = b"PK"
 MOST_ENTRIES = 20_000
 LONGEST_PATH = 1024
 LONGEST_NAME = 255
-MOST_LINKS_IN_A_ROW = 16
+# The names on the way from a link to its file, through any other links.
+MOST_STEPS = 100
 # tarfile holds an entry's extended headers in memory, whatever size they claim.
 MOST_HEADER_BYTES = 64 * 1024
 # 2 January 1980. Code often zips its own files, and a zip file can hold no earlier year.
@@ -177,9 +178,9 @@ def _files(entries: Entries) -> Entries:
             parent, _, name = path.rpartition("/")
             if parent in entries:
                 raise Refusal(f"{parent} in the archive is both a file and a folder.")
+            path = "" if parent in folders else parent
             folders.setdefault(parent, set()).add(name)
             _check_count(len(folders))
-            path = parent
     files: Entries = {}
     # Each is a path in the module, and the entry or folder that belongs there.
     pending, count, size = [("", "")], 0, 0
@@ -200,16 +201,16 @@ def _resolved(path: str, entries: Entries, folders: dict[str, set[str]]) -> str:
     if path in folders or not entries[path].issym():
         return path
     here, _, name = path.rpartition("/")
-    steps, links = [name], 0
+    steps, taken = [name], 0
     refusal = Refusal(f"The link {path} must lead to a file or another folder in the module.")
     while steps:
-        step = steps.pop()
-        if here not in folders or (step == ".." and not here):
+        step, taken = steps.pop(), taken + 1
+        if here not in folders or (step == ".." and not here) or taken + len(steps) > MOST_STEPS:
             raise refusal
         following = posixpath.dirname(here) if step == ".." else posixpath.join(here, step)
         if following in entries and entries[following].issym():
-            target, links = entries[following].linkname, links + 1
-            if target.startswith("/") or len(target) > LONGEST_PATH or links > MOST_LINKS_IN_A_ROW:
+            target = entries[following].linkname
+            if target.startswith("/") or len(target) > LONGEST_PATH:
                 raise refusal
             steps += reversed(PurePosixPath(target).parts)
         else:

@@ -25,6 +25,8 @@ FIXED_TIME = 315_619_200
 class Tree:
     root: Path
     module: Path
+    # Whether the command has `--root`.
+    can_widen: bool = True
 
     @classmethod
     def around(cls, folder: Path, root: Path | None, git_path: str) -> Self:
@@ -96,9 +98,10 @@ class Tree:
     def _link(self, path: Path) -> str:
         target = Path(os.path.realpath(path))
         if not target.is_relative_to(self.root):
+            remedy = "Give a --root that holds both" if self.can_widen else "Put a copy in its place"
             raise Problem(
                 f"The symbolic link {path} leads to {target}, outside the upload. "
-                f"Give a --root that holds both, or list the link in {IGNORE_FILE}."
+                f"{remedy}, or list the link in {IGNORE_FILE}."
             )
         return os.path.relpath(target, path.parent)
 
@@ -117,7 +120,8 @@ class Tree:
                     module = Path(os.path.realpath(folder / source))
                     if not module.is_relative_to(self.root):
                         wider = os.path.relpath(os.path.commonpath([self.root, module]))
-                        raise Problem(f"{file} uses the module {source}, outside the upload. Add --root {wider}")
+                        remedy = f"Add --root {wider}" if self.can_widen else "Move it in, or publish it on its own."
+                        raise Problem(f"{file} uses the module {source}, outside the upload. {remedy}")
                     if module not in seen:
                         seen.add(module)
                         pending.append(module)

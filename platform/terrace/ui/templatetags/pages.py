@@ -15,6 +15,7 @@ SECTIONS = {
     "inbox": "/inbox/",
     "workspaces": "/$|/runs/|/new/workspace/|/tenants/[^/]+/workspaces/",
     "sets": "/variable-sets/|/new/variable-set/|/tenants/[^/]+/variable-sets/.",
+    "modules": "/modules/|/tenants/[^/]+/modules/",
     "tenants": "/tenants/|/new/tenant/",
 }
 
