@@ -154,7 +154,7 @@ def test_a_credential_is_write_only_and_stays_with_its_host(cast):
     assert cast.viewer("GET", f"{path}git/") == {
         "name": "git",
         "spec": {"host": "git.test"},
-        "status": {"managedBy": "api", "kind": "token"},
+        "status": {"managedBy": "api", "kind": "token", "reports": False},
     }
     assert "another host" in cast.admin("PATCH", f"{path}git/", {"spec": {"host": "else.test"}}, expect=400)["detail"]
     cast.admin("POST", path, {"name": "twin", "spec": {"host": "git.test", "token": "x"}}, expect=409)

@@ -10,7 +10,6 @@ from terrace.accounts.models import User
 from terrace.core.db.fields import SealedJSONField
 from terrace.core.errors import NotFound
 from terrace.policies.specs import ClusterPolicySetSpec, PolicySetSpec
-from terrace.tenants.approval import selects_workspace
 from terrace.tenants.models import Role, Tenant
 from terrace.tenants.ownership import Owned
 from terrace.workspaces.models import Workspace
@@ -120,8 +119,7 @@ class PolicySet(Owned):
     def selects(self, workspace: Workspace) -> bool:
         if self.tenant_id not in (None, workspace.tenant_id) or not self.selects_tenant(workspace.tenant.name):
             return False
-        bare_name = workspace.name.rpartition(":")[2]
-        return any(selects_workspace(glob, workspace.namespace, bare_name) for glob in self.workspace_globs)
+        return any(map(workspace.matches, self.workspace_globs))
 
     def workspaces(self) -> list[Workspace]:
         """Those that it judges, with only their names loaded."""

@@ -1,6 +1,5 @@
 import uuid
 from enum import StrEnum
-from fnmatch import fnmatchcase
 from typing import Any, Self
 
 from django.db import models
@@ -11,7 +10,7 @@ from terrace.accounts.models import User
 from terrace.core.conditions import Condition, condition
 from terrace.core.db.fields import SealedJSONField
 from terrace.core.errors import NotFound
-from terrace.tenants.approval import ApprovalChange, RuleInForce
+from terrace.tenants.approval import ApprovalChange, RuleInForce, selects_workspace
 from terrace.tenants.models import Tenant
 from terrace.tenants.ownership import Owned
 from terrace.variables.specs import Variable
@@ -158,7 +157,7 @@ class Workspace(Owned):
         self.save(update_fields=values)
 
     def matches(self, glob: str) -> bool:
-        return any(fnmatchcase(name, glob) for name in (self.bare_name, f"{self.namespace}:{self.bare_name}"))
+        return selects_workspace(glob, self.namespace, self.bare_name)
 
     @property
     def bare_name(self) -> str:
