@@ -8,6 +8,7 @@ import pytest
 from terrace.audit.models import Event
 from terrace.blobs.models import Blob
 from terrace.core.errors import Conflict, NotYet
+from terrace.policies.models import PolicySet
 from terrace.runs.jobs import reports
 from terrace.runs.models import Run
 from terrace.runs.policy import previews
@@ -225,6 +226,22 @@ def test_a_replaced_apply_needs_an_override(cast, fleet, spec, status):
     if status == "needs_approval":
         override(cast.admin, runner, 403)
         assert override(cast.root, runner)["status"] == "applying"
+
+
+@pytest.mark.parametrize(
+    ("step", "phase", "status"),
+    [("postapply", "apply", "needs_approval"), ("postplan", "apply", "applying"), ("postapply", None, "applying")],
+)
+def test_a_hook_with_the_applys_own_credentials_needs_an_override(cast, fleet, step, phase, status):
+    save(cast, files=NO_DELETIONS)
+    key = {"key": "KEY", "value": "secret", "credential": True, "phase": phase}
+    assert judged(fleet, tasks=[{"for": [step], "script": {"inline": "true"}}], variables=[key]).run.status == status
+
+
+def test_a_fault_of_terraces_own_is_an_error_and_holds_up_no_later_plan(cast, fleet):
+    save(cast, files=NO_DELETIONS)
+    PolicySet.objects.update(queries=[{}])
+    assert [results(cast, judged(fleet, name))[0][3] for name in ("first", "second")] == ["error", "error"]
 
 
 def test_globs_select_and_a_tenants_set_of_the_same_name_hides_nothing(cast, fleet):

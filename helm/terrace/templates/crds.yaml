@@ -833,8 +833,9 @@ spec:
                 - v0
                 type: string
               allowReplacedApply:
-                description: A script that replaces the `apply` step could apply something other than the judged plan. Unless
-                  this is true, such a run needs an override under a `mandatory` or `overridable` set.
+                description: A hook that replaces the `apply` step, or that gets credentials which only the apply has, could
+                  apply something other than the judged plan. Unless this is true, such a run needs an override under a `mandatory`
+                  or `overridable` set.
                 type: boolean
               ignoreBuiltinErrors:
                 description: An error in a built-in function, such as `startswith` on null, makes Rego skip the rule, which
@@ -984,8 +985,9 @@ spec:
                 - v0
                 type: string
               allowReplacedApply:
-                description: A script that replaces the `apply` step could apply something other than the judged plan. Unless
-                  this is true, such a run needs an override under a `mandatory` or `overridable` set.
+                description: A hook that replaces the `apply` step, or that gets credentials which only the apply has, could
+                  apply something other than the judged plan. Unless this is true, such a run needs an override under a `mandatory`
+                  or `overridable` set.
                 type: boolean
               ignoreBuiltinErrors:
                 description: An error in a built-in function, such as `startswith` on null, makes Rego skip the rule, which

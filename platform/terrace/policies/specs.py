@@ -37,8 +37,9 @@ class PolicySetSpec(Schema):
     rego_version: Literal["v1", "v0"] = "v1"
     """The version of Rego in which the policies are written."""
     allow_replaced_apply: bool = False
-    """A script that replaces the `apply` step could apply something other than the judged plan. Unless this is true,
-    such a run needs an override under a `mandatory` or `overridable` set."""
+    """A hook that replaces the `apply` step, or that gets credentials which only the apply has, could apply something
+    other than the judged plan. Unless this is true, such a run needs an override under a `mandatory` or
+    `overridable` set."""
     ignore_builtin_errors: bool = False
     """An error in a built-in function, such as `startswith` on null, makes Rego skip the rule, which could hide a
     denial. Terrace reports it as an error, and Conftest does not. Set this for a library that counts on the skip."""

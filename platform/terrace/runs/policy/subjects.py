@@ -1,9 +1,11 @@
 """What a set makes of a run, and what its policies are told about it."""
 
+import logging
 from functools import cached_property
 from typing import Any
 
 from django.conf import settings
+from django.db import Error as DatabaseError
 
 from terrace.blobs.models import Blob
 from terrace.policies.evaluation import WHOLE_SET, Subject, evaluate, failure
@@ -13,10 +15,14 @@ from terrace.policies.specs import BINDING, PolicySetSpec
 from terrace.runs.artifacts.plans import PlanFacts, PlanOptions
 from terrace.runs.artifacts.provenance import variables_of
 from terrace.runs.models import Run
+from terrace.runs.phases import needs_fresh_runner
 from terrace_protocol.hcp_names import tags_of
-from terrace_protocol.tasks import scripts_for
+from terrace_protocol.tasks import TASKS_OF_SECOND_RUNNER, scripts_for
 
 REPLACED_APPLY = "A script replaces the apply step, so the run could apply something other than the judged plan."
+PRIVILEGED_HOOK = "A hook gets the apply's own credentials, so it could apply something other than the judged plan."
+
+logger = logging.getLogger(__name__)
 
 
 class JudgedRun:
@@ -26,13 +32,18 @@ class JudgedRun:
         self.run = run
 
     def results(self, spec: PolicySetSpec, queries: list[dict[str, Any]]) -> list[Result]:
-        if self._subject is None:
-            return [failure(spec, self._lack_of_plan())]
-        results = evaluate(spec, [Query.model_validate(query) for query in queries], self._subject)
-        if spec.enforcement in BINDING and not spec.allow_replaced_apply and self._has_apply_script():
-            results.append(
-                Result(policy=WHOLE_SET, enforcement="overridable", result="deny", messages=[REPLACED_APPLY])
-            )
+        try:
+            if self._subject is None:
+                return [failure(spec, self._lack_of_plan())]
+            results = evaluate(spec, [Query.model_validate(query) for query in queries], self._subject)
+        except (OSError, DatabaseError):
+            raise
+        except Exception:
+            # Trying again would fail the same way, and hold up the tenant's later plans.
+            logger.exception("Run %s could not be judged.", self.run.id)
+            return [failure(spec, "Terrace failed to judge the plan. The worker's log has the cause.")]
+        if spec.enforcement in BINDING and not spec.allow_replaced_apply and (hook := self._hook_that_can_apply()):
+            results.append(Result(policy=WHOLE_SET, enforcement="overridable", result="deny", messages=[hook]))
         return results
 
     @cached_property
@@ -46,9 +57,15 @@ class JudgedRun:
             return f"The JSON plan has {size:,} bytes, over the limit of {limit:,} (TERRACE_MAX_POLICY_PLAN_BYTES)."
         return "Terrace does not have this run's JSON plan. Plan again."
 
-    def _has_apply_script(self) -> bool:
-        scripts = scripts_for(self.run.pod.get("tasks", []), ["apply"], deleting=self.run.deleting)
-        return bool(scripts) and PlanFacts.of(self.run).has_changes
+    def _hook_that_can_apply(self) -> str:
+        """Where the plan has the same credentials as the apply, its own code can do whatever another hook could."""
+        run, tasks = self.run, self.run.pod.get("tasks", [])
+        if not PlanFacts.of(run).has_changes:
+            return ""
+        if scripts_for(tasks, ["apply"], deleting=run.deleting):
+            return REPLACED_APPLY
+        has_hook = scripts_for(tasks, TASKS_OF_SECOND_RUNNER, deleting=run.deleting)
+        return PRIVILEGED_HOOK if has_hook and needs_fresh_runner(run) else ""
 
 
 def _options(run: Run) -> PlanOptions:
