@@ -15,24 +15,29 @@ from django.utils import timezone
 
 from terrace.audit.models import Event
 from terrace.core.http import outbound
-from terrace.runs.artifacts.plans import PlanReport
-from terrace.runs.jobs import reports
+from terrace.runs.artifacts.diagnostics import DiagnosticsReport, record_diagnostics
 from terrace.runs.models import Run, Runner
-from terrace.vcs import comment
-from terrace.vcs.models import MOST_RECHECKS, PullPlan, PullRequest, TrackedRef, WatchedRepository
+from terrace.runs.secrets.history import mask_history
+from terrace.runs.tasks import judge_plans
+from terrace.vcs import commands, comment
+from terrace.vcs.models import MOST_RECHECKS, Command, PullPlan, PullRequest, TrackedRef, WatchedRepository
 from terrace.vcs.providers.connection import limit_in
 from terrace.vcs.providers.events import is_signed, read_event
 from terrace.vcs.providers.services import service_for
+from terrace.workspaces.models import Workspace
 from tests.support.forges import FORGES, REPORT_TOKEN, Gitea, GitHub, GitHubApp, GitLab, app_key
 from tests.support.forms import agree
 from tests.support.hosts import WebHost
-from tests.support.triggers import answer_path_check, deliver, path_checks, settle
+from tests.support.modules import state_file
+from tests.support.policies import NO_DELETIONS
+from tests.support.triggers import answer_path_check, claim, deliver, fetch, path_checks, settle
 
 pytestmark = pytest.mark.exhaustive
 
 A, B, C, NONE = "a" * 40, "b" * 40, "c" * 40, "0" * 40
 APP, WEBHOOK = "tenants/acme/workspaces/app/", "tenants/acme/git-webhook/"
 CREDENTIALS, GIT = "tenants/acme/credentials/", "tenants/acme/credentials/git/"
+MARKUP = "\n```\n/merge\n</details> @all\nterrace plan\n"
 each_service = pytest.mark.parametrize("forge", FORGES, indirect=True)
 
 
@@ -93,6 +98,18 @@ def move_base(forge, commit, *, pause_is_over=True):
     if pause_is_over:
         PullPlan.objects.update(not_before=timezone.now())
     poll()
+
+
+def change(address, action="create", path="input", **values):
+    attributes = [{"path": path} | {side: json.dumps(value) for side, value in values.items()}] if values else []
+    return {"address": address, "type": "x", "action": action, "attributes": attributes}
+
+
+def ask(forge, text, user="writer", number=7):
+    """Returns Terrace's reply. No webhook tells of the comment."""
+    key = forge.add_comment(number, text, user)["id"]
+    poll()
+    return "".join(comment["body"] for comment in forge.comments.values() if f"answers {key} " in comment["body"])
 
 
 def overview(cast):
@@ -270,24 +287,26 @@ def test_forks_other_targets_and_workspaces_that_did_not_ask_run_nothing(cast, f
 @pytest.mark.slow
 def test_each_workspace_gets_a_status_and_only_those_affected_a_row(cast, forge, app, runner_for):
     source = {"inline": None, "git": {"url": forge.repository.url, "ref": "main", "pullRequests": True}}
-    far = cast.workspace("far", **source, autoPlan=False)
-    cast.workspace("paused", **source, suspend=True)
-    cast.workspace("scripted", **source, autoPlan=False, tasks=[{"for": ["setup"], "script": {"inline": "true"}}])
+    setup = {"autoPlan": False, "tasks": [{"for": ["setup"], "script": {"inline": "true"}}]}
+    touched = {"paused": {"suspend": True}, "scripted": setup}
+    others = {"far": {"autoPlan": False}, "far-paused": {"suspend": True}, "far-scripted": setup}
+    workspaces = {name: cast.workspace(name, **source, **spec) for name, spec in (touched | others).items()}
+    cast.root("PATCH", "tenants/acme/", {"spec": {"maxConcurrentRuns": 10}})
     deliver(forge.pull_event(B))
 
-    answer_path_check(far, B, touched=False)
+    for name, workspace in workspaces.items():
+        answer_path_check(workspace, B, touched=name in touched)
     answer_path_check(app, B)
     runner_for(app).finish("failed", message="Invalid value: marker")
     settle()
 
-    assert [forge.state(B, name) for name in ("app", "far", "paused", "scripted")] == [
-        "failure",
-        "success",
-        "error",
-        "error",
-    ]
-    assert re.findall(r"\[`(\w+)`\]", *forge.said) == ["app", "paused", "scripted"]
-    assert ("marker" in str([forge.said, forge.statuses]), far.runs.count()) == (False, 0)
+    states = [forge.state(B, name) for name in ("app", *workspaces)]
+    assert states == ["failure", "error", "error", "success", "success", "success"]
+    assert re.findall(r"\[`([-\w]+)`\]", *forge.said) == ["app", "paused", "scripted"]
+    assert ("marker" in str([forge.said, forge.statuses]), Run.listed.exclude(workspace=app).count()) == (False, 0)
+    # Nothing else would notice that the base has made a suspended workspace use the pull request's files.
+    move_base(forge, C)
+    assert (forge.state(B, "far"), forge.state(B, "far-paused")) == ("success", "pending")
 
 
 @slow_except(GitHub)
@@ -347,30 +366,252 @@ def test_a_repeated_status_is_no_failure(forge, app):
     assert (PullRequest.objects.get().problem, forge.calls) == ("", [f"POST statuses/{B}"])
 
 
-def test_a_comment_holds_no_value_keeps_addresses_as_text_and_fits(forge, app, runner_for, monkeypatch):
+def test_a_comment_keeps_users_text_as_text_and_no_cut_hides_a_destroy(forge, app, plan):
     deliver(forge.pull_event(B))
-    answer_path_check(app, B)
-    attributes = [{"path": "input", "after": '"marker"'}]
-    changes = [
-        {
-            "address": f'x.y["{index}\n```\n/merge @all {"é" * 900}"]',
-            "type": "x",
-            "action": "create",
-            "attributes": attributes,
-        }
-        for index in range(70)
-    ]
-    report = {"hasChanges": True, "planSha256": "0" * 64, "commit": B, "engineVersion": "1.11.5"}
-    reports.record_plan(runner_for(app).row, PlanReport.parse(report | {"plan": {"resources": changes, "outputs": []}}))
-
-    settle()
+    created = [change(f'x.y["{index}{MARKUP}{"é" * 900}"]', after=MARKUP, path=MARKUP) for index in range(70)]
+    plan(B, resources=[*created, *(change(f"x.gone[{index}]", "delete") for index in range(60))])
 
     (said,) = forge.said
     _, block, _ = re.split("^```.*\n", said, flags=re.MULTILINE)
-    assert ([line[:6] for line in block.splitlines()], "marker" in said) == (["create"] * 50 + ["and 20"], False)
+    assert [line[:6] for line in block.splitlines()] == ["delete"] * 50 + ["and 80"]
+    assert block.endswith("more: 10 delete, 70 create\n")
+
+    forge.propose(C)
+    poll()
+    plan(C, resources=created)
     pull = PullRequest.objects.get()
-    for count in (5, 1000):
-        assert len(comment.comment_on(pull, [pull.plans.get()] * count).encode()) < 65_536
+    destroying, creating = pull.plans.order_by("round")
+    for plans in ([creating] * 5, [creating] * 400 + [destroying] * 600):
+        text = comment.comment_on(pull, plans, [app.pk])
+        outside = re.sub("^```text\n(( {4}|[a-zA-Z]).*\n)*?```\n", "", text, flags=re.MULTILINE)
+        assert (len(text.encode()) < 65_536, "@all" in outside, "@all" in text) == (True, False, len(plans) == 5)
+    shown = text.count("60 to destroy |")
+    assert "**36,000 to destroy, in 600 workspaces.**" in text
+    assert f"Of those: **{(600 - shown) * 60:,} to destroy, in {600 - shown} workspaces.**" in text
+
+
+@slow_except(GitLab)
+def test_details_appear_only_while_they_are_asked_for_and_the_repository_is_private(cast, forge, app, plan, runner_for):
+    def shown():
+        """In any version of any comment."""
+        return "marker" in str(forge.comments)
+
+    def set_details(is_on):
+        cast.editor("PATCH", APP, {"spec": {"git": {"commentDetails": is_on}}})
+        settle()
+
+    secret = change("x.secret") | {"attributes": [{"path": "password", "sensitive": True}]}
+    resources = [change("x.y", "update", before="old", after="marker"), secret]
+    deliver(forge.pull_event(B))
+    plan(B, resources=resources)
+    assert not shown()
+
+    set_details(True)
+    ask(forge, "terrace plan")
+    plan(B, resources=resources)
+    assert all(line in forge.said[0] for line in ('input: "old" -> "marker"', "password: (sensitive value)"))
+    for forge.visibility in ("internal", "public"):
+        poll()
+        assert (shown(), sum("x.secret" in said for said in forge.said)) == (False, 1)
+        ask(forge, "terrace plan")
+        plan(B, resources=resources)
+        assert not shown()
+
+    forge.visibility = "private"
+    deliver(forge.pull_event(C))
+    answer_path_check(app, C)
+    error = {"severity": "error", "summary": "Bad marker", "file": "main.tf", "line": 3}
+    runner, error = runner_for(app), error | dict.fromkeys(["detail", "address", "snippet"], "")
+    record_diagnostics(runner.row, DiagnosticsReport.parse({"diagnostics": [error]}))
+    runner.finish("failed")
+    settle()
+    assert re.search("error +Bad marker\n +main.tf:3\n", str.join("", forge.said))
+    deliver(forge.pull_event(C, is_open=False))
+    set_details(False)
+    assert (shown(), app.runs.filter(kind="apply").count()) == (False, 1)
+
+
+def test_a_secret_that_becomes_known_later_leaves_the_comment(cast, forge, app, plan):
+    cast.editor("PATCH", APP, {"spec": {"git": {"commentDetails": True}}})
+    deliver(forge.pull_event(B))
+    plan(B, resources=[change("x.y", after="marker-of-a-secret")])
+    assert "marker" in forge.said[0]
+
+    Workspace.objects.update(exposed_secrets=["marker-of-a-secret"], exposed_at=timezone.now() - timedelta(days=1))
+    mask_history(app.pk)
+    settle()
+
+    assert ("marker" in forge.said[0], "input: (sensitive value)" in forge.said[0]) == (False, True)
+
+
+def test_the_status_and_the_comment_give_the_policies_verdicts(cast, forge, app, plan):
+    def judged(enforcement, commit):
+        cast.root("PUT", "policy-sets/guard/", {"spec": {"files": NO_DELETIONS, "enforcement": enforcement}})
+        deliver(forge.pull_event(commit))
+        plan(commit, action="delete")
+        judge_plans(str(cast.tenant.id))
+        settle()
+        return "{state}: {description}".format(**forge.statuses[commit]["terrace/acme/app"])
+
+    counts = "0 to add, 0 to change, 1 to destroy"
+    cast.root("POST", "policy-sets/", {"name": "guard", "spec": {"files": NO_DELETIONS}})
+    assert judged("mandatory", B) == f"failure: Denied by a policy. {counts}"
+    assert f"| {counts} | Denied by a policy |" in forge.said[0]
+    assert ("deny (mandatory) guard/main" in forge.said[0], "may not be" in forge.said[0]) == (True, False)
+
+    cast.editor("PATCH", APP, {"spec": {"git": {"commentDetails": True}}})
+    assert judged("overridable", C) == f"success: Denied by a policy, so the apply needs an override. {counts}"
+    assert "terraform_data.x may not be deleted" in forge.said[0]
+
+
+@slow_except(GitLab)
+def test_a_writers_comment_plans_again_once(cast, forge, app, plan):
+    forge.add_comment(7, "terrace plan", "writer")
+    deliver(forge.pull_event(B))
+    plan(B)
+    assert "asks the service" in deliver(forge.comment_event("terrace plan"))
+    for said, user, answer in [
+        ("terrace plan", "reader", "Only someone who can write"),
+        ("terrace plan", "stranger", "Only someone who can write"),
+        ("terrace apply", "writer", "No comment applies"),
+        ("terrace plan other", "writer", "no workspace `other`"),
+        (f"terrace plan -p `@all {MARKUP}", "writer", "Write `terrace plan`"),
+    ]:
+        assert answer in ask(forge, said, user)
+    for said in ("terrace planning", "> terrace plan", "terrace plan other/app", *forge.said):
+        assert ask(forge, said) == ""
+    assert (path_checks().count(), app.runs.count()) == (0, 2)
+
+    forge.loses_an_answer = True
+    assert "planning `app` again" in ask(forge, "Terrace plan acme/app\r\nThe variable is mended.")
+    retry()
+    assert (forge.state(B, "app"), sum("planning `app`" in said for said in forge.said)) == ("pending", 1)
+    # Named, it is planned even if the pull request does not affect it.
+    answer_path_check(app, B, touched=False)
+    assert app.runs.count() == 3
+    # As if a worker had died before it noted how far it had read.
+    PullRequest.objects.update(last_comment_id=min(Command.objects.values_list("comment_id", flat=True)))
+    poll()
+    assert (path_checks().count(), app.runs.latest("number").is_final) == (0, False)
+
+    forge.propose(C, number=8, fork=True)
+    poll()
+    assert (ask(forge, "terrace plan", number=8), path_checks().count()) == ("", 0)
+
+
+@pytest.mark.slow
+def test_commands_are_taken_and_answered_at_a_bounded_rate(forge, app, monkeypatch):
+    monkeypatch.setattr(commands, "MOST_IN_AN_HOUR", 2)
+    deliver(forge.pull_event(B))
+    for user in ["stranger"] * 12 + ["writer"] * 5:
+        forge.add_comment(7, "terrace plan", user)
+
+    poll()
+    poll()
+
+    answers = list(Command.objects.order_by("pk").values_list("answer", flat=True))
+    assert (answers, len(forge.comments)) == (["no_writer"] * 2 + ["taken"] * 2 + ["too_many"] * 2, 17 + 6)
+    PullRequest.objects.update(comments_read_at=timezone.now() + commands.SETTLING)
+    forge.pulls[7]["updated_at"] = PullRequest.objects.get().comments_updated_at.isoformat()
+    forge.reads.clear()
+    poll()
+    assert not [path for _, path in forge.reads if "comments" in path], "A quiet pull request costs no call."
+
+
+@slow_except(GitHub)
+def test_the_run_after_a_merge_reports_and_is_compared_with_the_reviewed_plan(cast, forge, app, plan, runner_for):
+    first, second, third = (digit * 40 for digit in "123")
+    ours, theirs = change("x.ours", after="one"), change("x.theirs", after="two")
+    forge.history = [A]
+    deliver(forge.pull_event(B))
+    reviewed = plan(B, resources=[ours])
+    deliver(forge.pull_event(C, number=8))
+    plan(C, resources=[theirs])
+
+    def run_of(commit, resources):
+        deliver(forge.push_event(A, commit))
+        runner, _ = claim(path_checks().get(trigger="push"))
+        fetch(runner, commit)
+        settle()
+        runner = runner_for(app).plan(commit=commit, resources=resources)
+        settle()
+        return runner
+
+    def about(runner):
+        return cast.viewer("GET", f"{runner.path}pull-requests/")
+
+    # The push comes before the service's API shows the merge.
+    forge.history.append(first)
+    move_base(forge, first, pause_is_over=False)
+    runner = run_of(first, [ours])
+    assert about(runner)["results"] == []
+    forge.merge(first)
+    poll()
+    assert (forge.state(B, "app"), "canceled" in forge.said[0]) == ("success", False)
+    found = about(runner)
+    assert (found["comparison"], found["results"][0]["reviewedRun"]) == ("same", str(reviewed.run_id))
+    assert re.search(
+        rf"\[Waiting for approval\]\(\S+/{runner.path}\): 1 to add.* \| The same changes \|", forge.said[0]
+    )
+    assert "makes the same changes" in cast.viewer.browser().get(f"/{runner.path}").text
+
+    # The other gets a commit that is never planned, and a direct push follows its merge.
+    forge.propose(second, number=8)
+    forge.merge(second, number=8)
+    forge.history.append(third)
+    poll()
+    assert "No run has started yet" in forge.said[1]
+    runner = run_of(third, [change("x.ours", after="marker"), theirs, change("x.gone", "delete")])
+    found = about(runner)
+    assert [(item["number"], item["reviewedEarlierCommit"]) for item in found["results"]] == [(7, False), (8, True)]
+    assert [(item["address"], item["action"], item["reviewedAction"]) for item in found["differences"]] == [
+        ("x.gone", "delete", None),
+        ("x.ours", "create", "create"),
+    ]
+    page = cast.viewer.browser().get(f"/{runner.path}").text
+    assert all(part in page for part in ("differs from the one", found["results"][1]["url"], "an earlier commit"))
+    for said in forge.said:
+        assert all(part in said for part in ("Differs in 2 changes", "1 other pull request", "(not reviewed) x.gone"))
+        assert "marker" not in said
+
+    cast.approver("POST", f"{runner.path}approve/", runner.approval)
+    runner.begin().finish("failed")
+    settle()
+    assert "Failed: 2 to add" in forge.said[0]
+    for resources, number in (([], 2), ([ours], 0)):
+        cast.editor("POST", f"{APP}runs/", {})
+        runner = runner_for(app).plan(None, commit=third, resources=resources, hasChanges=bool(resources))
+        settle()
+        assert (len(about(runner)["results"]), ". No changes |" in forge.said[0]) == (number, True)
+
+
+def test_a_merge_is_never_called_the_same_without_knowing(cast, forge, app, plan, runner_for):
+    far = cast.workspace("far", inline=None, git={"url": forge.repository.url, "pullRequests": True}, autoPlan=False)
+    hidden = change("x.y") | {"attributes": [{"path": "password", "sensitive": True}]}
+    for number, head, commit, resources, words in [
+        (7, B, "1" * 40, [hidden], "Sensitive values were not compared"),
+        (8, C, "2" * 40, [change('x.y["(sensitive value)"]')], "Sensitive values were not compared"),
+        (9, "d" * 40, "3" * 40, None, "No plan was reviewed"),
+    ]:
+        deliver(forge.pull_event(head, number=number))
+        answer_path_check(far, head, touched=False)
+        if resources:
+            plan(head, resources=resources)
+        else:
+            answer_path_check(app, head)
+            runner_for(app).finish("failed")
+            settle()
+        forge.merge(commit, number=number)
+        poll()
+        for workspace in (far, app):
+            cast.editor("POST", f"tenants/acme/workspaces/{workspace.name}/runs/", {})
+            runner = runner_for(workspace).plan(commit=commit, resources=resources)
+        settle()
+        assert (words in forge.said[-1], "`far`" in forge.said[-1]) == (True, False)
+        cast.approver("POST", f"{runner.path}approve/", runner.approval)
+        runner.begin().upload(state_file(serial=number)).finish()
+        settle()
+        assert "Applied: 1 added" in forge.said[-1]
 
 
 def test_where_each_services_api_is(cast):
@@ -415,6 +656,8 @@ def test_suspending_ends_the_wait_for_a_plan_that_has_not_started(cast, forge, a
 
     cast.editor("PATCH", APP, {"spec": {"suspend": True}})
     settle()
+    if not probed:
+        answer_path_check(app, B)
 
     assert (forge.state(B, "app"), "suspended" in forge.said[0]) == ("error", True)
     assert not Run.objects.unfinished().exclude(kind="apply")

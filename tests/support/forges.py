@@ -11,6 +11,7 @@ import json
 import re
 import time
 import uuid
+import zlib
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from urllib.parse import parse_qsl, unquote
@@ -33,7 +34,7 @@ def push(repository, files, branch="main"):
 
 class GitHub:
     states, pulls_path, branch_path, tip_field = {"error", "failure", "pending", "success"}, "pulls", "branches", "sha"
-    open_state, usual_page = "open", 30
+    open_state, usual_page, longest_comment = "open", 30, 65_536
     comments_path, comment_path, edit_method = r"issues/(\d+)/comments", r"issues/comments/(\d+)", "PATCH"
 
     def __init__(self, host, files):
@@ -43,7 +44,11 @@ class GitHub:
         self.statuses, self.comments, self.calls, self.secret = {}, {}, [], ""
         # Pull requests by number, commits that stand in for the tips of branches, and the merge queue's branches.
         self.pulls, self.tips, self.queue, self.app = {}, {}, {}, None
-        # The status and path of each GET. `calls` has only those about statuses and comments.
+        # By login, the role of each member. Anyone else is a stranger.
+        self.roles, self.visibility = {"writer": "write", "reader": "read"}, "private"
+        # The base's commits, oldest first.
+        self.history = []
+        # The status and path of each GET. `calls` has the other requests.
         self.reads, self.read_faults = [], []
         # Answers to give first, and whether the next new comment's answer gets lost.
         self.faults, self.loses_an_answer = [], False
@@ -68,10 +73,36 @@ class GitHub:
             None,
         )
 
-    def add_comment(self, number, body):
+    def add_comment(self, number, body, user="terrace[bot]"):
         key = next(self._ids)
-        self.comments[key] = {"id": key, "body": body, "number": number}
+        self.comments[key] = {"id": key, "body": body, "number": number, **self._author(user)}
+        if number in self.pulls:
+            self._touch(self.pulls[number])
         return self.comments[key]
+
+    def comment_event(self, body, *, number=7):
+        """Says that a writer has commented, whether or not that is so."""
+        comment = {"id": next(self._ids), "body": body, **self._author("writer")}
+        payload = {"action": "created", "issue": {"number": number}, "comment": comment, "repository": self._about()}
+        return self.signed("issue_comment", payload)
+
+    def merge(self, commit, *, number=7):
+        """Tells nobody."""
+        self.tips["main"] = commit
+        self.history.append(commit)
+        self.pulls[number] |= self._merged(commit) | {"merged_at": datetime.now(UTC).isoformat()}
+
+    def _merged(self, commit):
+        return {"state": "closed", "merged": True, "merge_commit_sha": commit}
+
+    def _author(self, login):
+        return {"user": {"id": zlib.crc32(login.encode()), "login": login}}
+
+    def _touch(self, pull):
+        pull["updated_at"] = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+    def _contains(self, commit, ancestor):
+        return commit in self.history and ancestor in self.history[: self.history.index(commit) + 1]
 
     def push_event(self, before, after, ref="refs/heads/main"):
         return self.signed("push", {"ref": ref, "before": before, "after": after, "repository": self._about()})
@@ -104,6 +135,9 @@ class GitHub:
             "html_url": f"{self.page}/pull/{number}",
             "title": title,
             "state": "open" if is_open else "closed",
+            # Until the merge, that of a trial.
+            "merge_commit_sha": "f" * 40,
+            "merged": False,
             "updated_at": f"{at:%Y-%m-%dT%H:%M:%SZ}",
             "head": {"sha": head, "ref": "change", "repo": {"id": 2 if fork else 1}},
             # GitHub does not keep this commit up to date.
@@ -125,16 +159,20 @@ class GitHub:
 
     def _about(self):
         urls = {"html_url": self.page, "clone_url": self.repository.url, "ssh_url": self.ssh_url}
-        return {"id": 1, "full_name": self.project, "default_branch": "main", **urls}
+        return {"id": 1, "full_name": self.project, "default_branch": "main", **urls, **self._visibility()}
+
+    def _visibility(self):
+        return {"private": self.visibility != "public", "visibility": self.visibility}
 
     def answer(self, request, path, query, body):
-        method, sent, query = request.command, json.loads(body or "{}"), dict(parse_qsl(query))
+        method, sent, pairs = request.command, json.loads(body or "{}"), parse_qsl(query)
+        query = dict(pairs) | {"refs": [value for name, value in pairs if name == "refs[]"]}
         token = request.headers.get("Authorization", "").removeprefix("Bearer ")
         if self.app and path == "installation":
             return self.app.answer(request, "repository", "", b"")
         if not (token == REPORT_TOKEN or (self.app and self.app.allows(token, method))):
             return 401, {"message": "Bad credentials"}, {}
-        if method == "GET" and not re.fullmatch(self.comments_path, path):
+        if method == "GET":
             answer = (
                 self.read_faults.pop(0) if self.read_faults else self._conditional(request, *self._read(path, query))
             )
@@ -143,12 +181,10 @@ class GitHub:
         self.calls.append(f"{method} {path}")
         if self.faults:
             return self.faults.pop(0)
-        if len(sent.get("body", "")) > 65_536 or len(sent.get("description", "")) > 140:
+        if len(sent.get("body", "")) > self.longest_comment or len(sent.get("description", "")) > 140:
             return 422, {"message": "Validation Failed"}, {}
         if method == "POST" and (found := re.fullmatch("statuses/([0-9a-f]{40})", path)):
             return self._set_status(self.statuses.setdefault(found[1], {}), sent)
-        if method == "GET" and (found := re.fullmatch(self.comments_path, path)):
-            return self._comments([item for item in self.comments.values() if item["number"] == int(found[1])], query)
         if method == "POST" and (found := re.fullmatch(self.comments_path, path)):
             comment, is_lost, self.loses_an_answer = (
                 self.add_comment(int(found[1]), sent["body"]),
@@ -156,9 +192,14 @@ class GitHub:
                 False,
             )
             return (502, {}, {}) if is_lost else (201, comment, {})
-        found = method == self.edit_method and re.fullmatch(self.comment_path, path)
-        if comment := found and self.comments.get(int(found[1])):
-            comment["body"] = sent["body"]
+        found = re.fullmatch(self.comment_path, path)
+        comment = found and self.comments.get(int(found[1]))
+        if comment and method == "DELETE":
+            del self.comments[comment["id"]]
+            return 204, None, {}
+        if comment and method == self.edit_method:
+            # Readers can open a comment's earlier versions.
+            comment |= {"body": sent["body"], "earlier": [*comment.get("earlier", []), comment["body"]]}
             return 200, comment, {}
         return NOT_FOUND
 
@@ -166,6 +207,12 @@ class GitHub:
         kind, _, number = path.partition("/")
         if not path:
             return 200, self._about(), {}
+        if found := re.fullmatch(self.comments_path, path):
+            return self._comments([item for item in self.comments.values() if item["number"] == int(found[1])], query)
+        if found := re.fullmatch("collaborators/(.+)/permission", path):
+            return 200, {"permission": self.roles.get(unquote(found[1]), "none")}, {}
+        if found := re.fullmatch(r"compare/(\w+)\.\.\.(\w+)", path):
+            return 200, {"total_commits": 0 if self._contains(found[1], found[2]) else 1}, {}
         if path == self.pulls_path:
             found = [self.pulls[key] for key in sorted(self.pulls, reverse=True)]
             return self._page([pull for pull in found if pull["state"] == query["state"] == self.open_state], query)
@@ -212,6 +259,9 @@ class Gitea(GitHub):
         theirs = super().headers(event, body)
         return theirs | {"X-Gitea-Event": event, "X-Gitea-Signature": theirs["X-Hub-Signature-256"].partition("=")[2]}
 
+    def _visibility(self):
+        return {"private": self.visibility == "private", "internal": self.visibility == "internal"}
+
     def _conditional(self, request, *answer):
         return answer
 
@@ -224,6 +274,7 @@ class Gitea(GitHub):
 
 class GitLab(GitHub):
     states = {"pending", "running", "success", "failed", "canceled"}
+    longest_comment = 1_000_000
     pulls_path, branch_path, tip_field, open_state, usual_page = (
         "merge_requests",
         "repository/branches",
@@ -263,7 +314,34 @@ class GitLab(GitHub):
         """The API has other names for the addresses than a delivery has."""
         urls = {"web_url": self.page, "http_url_to_repo": self.repository.url, "ssh_url_to_repo": self.ssh_url}
         project = {"id": 1, "path_with_namespace": self.project, "default_branch": "main", **urls}
-        return super()._read(path, query) if path else (200, project, {})
+        if path.startswith("members/all/"):
+            levels = {str(zlib.crc32(login.encode())): role for login, role in self.roles.items()}
+            role = levels.get(path.removeprefix("members/all/"))
+            return (200, {"access_level": {"read": 20, "write": 30}[role]}, {}) if role else NOT_FOUND
+        if path == "repository/merge_base":
+            first, second = query["refs"]
+            return 200, {"id": second if self._contains(first, second) else first}, {}
+        if path.startswith(("collaborators/", "compare/")):
+            return NOT_FOUND
+        return super()._read(path, query) if path else (200, project | {"visibility": self.visibility}, {})
+
+    def comment_event(self, body, *, number=7):
+        note = {"id": next(self._ids), "note": body, "noteable_type": "MergeRequest"}
+        return self.signed(
+            "Note Hook", {"object_attributes": note, "merge_request": {"iid": number}, "project": self._about()}
+        )
+
+    def _merged(self, commit):
+        """A squash with a fast-forward, which makes no merge commit."""
+        return {"state": "merged", "merge_commit_sha": None, "squash_commit_sha": commit}
+
+    def _author(self, login):
+        login = login.removesuffix("[bot]")
+        return {"author": {"id": zlib.crc32(login.encode()), "username": login}, "system": False}
+
+    def _touch(self, pull):
+        if datetime.now(UTC) - datetime.fromisoformat(pull["updated_at"]) > timedelta(minutes=1):
+            super()._touch(pull)
 
     def headers(self, event, body):
         return {"X-Gitlab-Event": event, "X-Gitlab-Token": self.secret, "Idempotency-Key": str(uuid.uuid4())}

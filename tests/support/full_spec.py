@@ -8,6 +8,7 @@ FULL_SPEC = {
         "url": "https://git.example.com/team/infra.git",
         "ref": "main",
         "path": "envs/prod",
+        "commentDetails": True,
         "triggerPaths": ["a/**"],
     },
     "gitSSHKey": {

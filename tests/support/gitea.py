@@ -149,9 +149,15 @@ class GiteaRepository:
         head = branch if user == "owner" else f"{user}:{branch}"
         return self.call("POST", "pulls", {"head": head, "base": "main", "title": "A change"}, user)
 
+    def merge(self, number, how):
+        """Gitea refuses while it checks for conflicts."""
+        headers, body = {"Authorization": f"Bearer {self.server.token('all', user='owner')}"}, {"Do": how}
+        path, body["delete_branch_after_merge"] = f"repos/{self.project}/pulls/{number}/merge", True
+        eventually(lambda: self.server.http.post(path, json=body, headers=headers).is_success)
+
     def add_webhook(self, webhook):
         config = {"url": webhook["url"], "secret": webhook["secret"], "content_type": "json"}
-        events = ["push", "pull_request", "pull_request_sync"]
+        events = ["push", "pull_request", "pull_request_sync", "pull_request_comment"]
         return self.call("POST", "hooks", {"type": "gitea", "active": True, "config": config, "events": events})
 
     def status(self, commit, workspace):

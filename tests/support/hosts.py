@@ -107,7 +107,7 @@ class WebHandler(Quiet):
         else:
             self.answer(404 if content is None else 200, content or b"")
 
-    do_POST = do_PUT = do_PATCH = do_HEAD = do_GET
+    do_POST = do_PUT = do_PATCH = do_DELETE = do_HEAD = do_GET
 
     def api(self, path, query):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))

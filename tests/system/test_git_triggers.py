@@ -83,12 +83,19 @@ def test_a_pull_request_concerns_whoever_may_read_its_files(tenant, host):
     extras = {"computed": {"path": "computed"}, "listed": {"triggerPaths": ["*.txt"]}, "other": {"triggerPaths": ["a"]}}
     source = {"url": forge.repository.url, "path": "app", "pullRequests": True}
     workspaces = [tenant.workspace(name, git=source | extra, autoPlan=False) for name, extra in extras.items()]
+    setup = [{"for": ["setup"], "script": {"inline": "exit 1"}}]
+    unplanned = {"paused": ([], {"suspend": True}), "vague": ([], {"tasks": setup})}
+    unplanned |= {"declared": (["a"], {"tasks": setup}), "touched": (["*.txt"], {"tasks": setup})}
+    for name, (globs, spec) in unplanned.items():
+        tenant.workspace(name, git=source | {"triggerPaths": globs}, autoPlan=False, **spec)
     head = push(forge.repository, {"words.txt": "new"}, "change")
 
     send(forge.pull_event(head))
 
     eventually(lambda: [forge.state(head, name) for name in extras], lambda seen: seen == ["success"] * 3)
     assert [len(workspace.runs()) for workspace in workspaces] == [1, 1, 0]
+    states = ["success", "error", "success", "error"]
+    eventually(lambda: [forge.state(head, name) for name in unplanned], lambda seen: seen == states)
 
 
 @pytest.fixture(scope="module")

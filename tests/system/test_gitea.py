@@ -4,6 +4,7 @@ import hashlib
 import hmac
 import json
 import re
+from base64 import b64encode
 
 import httpx
 import pytest
@@ -69,6 +70,57 @@ def test_without_any_webhook_the_merge_is_planned_as_both_branches_move(polling,
     eventually(lambda: planned(app), lambda runs: len(runs) == 3)
     repository.call("PATCH", f"pulls/{number}", {"state": "closed"})
     assert reaches(repository, last, "error") == "error: The plan was canceled"
+    tenant.discard()
+
+
+def test_a_comment_plans_again_and_the_run_after_a_merge_reports(polling, gitea):
+    def says(number, *parts):
+        return eventually(
+            lambda: "".join(repository.said(number)), lambda said: all(part in said for part in parts), seconds=180
+        )
+
+    code = 'variable "word" { default = "first" }\nresource "terraform_data" "a" { input = var.word }\n'
+    repository = GiteaRepository(gitea, {"main.tf": ""})
+    repository.call("PUT", "collaborators/stranger", {"permission": "read"})
+    tenant = polling.api.tenant()
+    tenant.credential("git", **gitea.credential)
+    app = tenant.workspace(git={"url": repository.url, "pullRequests": True, "commentDetails": True})
+    app.run.reaches("no_changes")
+    repository.push({"main.tf": code}, "one", start="main")
+    one = repository.open("one")["number"]
+    says(one, 'input: "first"')
+
+    app.patch(variables=[{"key": "word", "value": "second"}])
+    repository.call("POST", f"issues/{one}/comments", {"body": "terrace plan"}, user="stranger")
+    says(one, "To `stranger`: Only someone who can write")
+    repository.call("POST", f"issues/{one}/comments", {"body": "terrace plan app"})
+    says(one, "planning `app` again", 'input: "second"')
+    assert len(planned(app)) == 2
+
+    repository.merge(one, "squash")
+    says(one, "Waiting for approval", "The same changes")
+    assert [pull["number"] for pull in app.run.read("pull-requests/")["results"]] == [one]
+
+    # A run of a later commit carries both, and something that nobody has reviewed.
+    repository.push({"b.tf": resources("b")}, "two", start="main")
+    two = repository.open("two")["number"]
+    says(two, "2 to add")
+    app.patch(suspend=True)
+    repository.merge(two, "rebase")
+    direct = {"content": b64encode(resources("c").encode()).decode()}
+    repository.call("POST", "contents/c.tf", direct)
+    says(two, "after the merge")
+    app.patch(suspend=False)
+    says(two, "Differs in 1 change", "(not reviewed) terraform_data.c")
+    eventually(lambda: app.run.read("pull-requests/")["results"], lambda found: len(found) == 2)
+    app.run.apply()
+    for number in (one, two):
+        says(number, "Applied: 3 added")
+
+    gitea.call("PATCH", f"repos/{repository.project}", {"private": False})
+    # The comment is made anew, so it is now the last.
+    said = eventually(lambda: repository.said(one), lambda said: "Applied" in said[-1])
+    assert "second" not in "".join(said)
     tenant.discard()
 
 

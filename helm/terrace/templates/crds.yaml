@@ -2231,6 +2231,10 @@ spec:
                     description: Plan each pull request into `ref`, and report the result on it. It needs a credential that
                       reports.
                     type: boolean
+                  commentDetails:
+                    description: Put masked values, errors and policies' messages in the pull request's comment, where everyone
+                      who can read the repository sees them. It has no effect unless the repository is private.
+                    type: boolean
                   triggerPaths:
                     description: Globs from the repository's root, such as `config/**/*.yaml`. A change to a matching file
                       starts a run, in addition to the files that Terrace detects itself.

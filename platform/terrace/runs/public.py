@@ -4,6 +4,7 @@ from terrace.runs.actions import acknowledge, approve, cancel, confirm, force_st
 from terrace.runs.api.runs import log_response, present
 from terrace.runs.api.schemas import Approve, NewRun, Reason, RunInfo
 from terrace.runs.artifacts.comments import NewComment, add_comment
+from terrace.runs.artifacts.comparison import Comparison, ComparisonResult, Difference, compare_plans, differences_in
 from terrace.runs.artifacts.diagnostics import diagnostics_of
 from terrace.runs.artifacts.drift_finding import CLEAN, Finding, failed_checks_in_words, why_changing
 from terrace.runs.artifacts.evidence import ScriptInfo, approval_of, scripts_of, standing_of, with_evidence

@@ -10,6 +10,8 @@ wait_changed = Signal()
 run_ended = Signal()
 # A runner has tried to fetch the source. `run.commit` is empty if it could not.
 source_fetched = Signal()
+# Secrets were masked in the runs of a `workspace`, which it has in place of a run.
+history_masked = Signal()
 # A drift check has planned. Also with its `finding`, which is None if the state changed meanwhile.
 drift_checked = Signal()
 # A drift check has found drift that people have not been told of.

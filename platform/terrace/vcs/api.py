@@ -1,4 +1,5 @@
 from datetime import datetime
+from uuid import UUID
 
 from django.http import HttpRequest, JsonResponse
 from django.urls import path
@@ -13,7 +14,9 @@ from terrace.core.errors import Refusal
 from terrace.core.http.api import route
 from terrace.core.schema import Reply
 from terrace.editing.api.tenants import find_tenant
+from terrace.runs.public import find_run
 from terrace.tenants.models import Tenant
+from terrace.vcs.merged_runs import MergedPullRequests, merged_into
 from terrace.vcs.models import GitWebhook, Receipt
 from terrace.vcs.webhooks import address_of, delete_webhook, receive, renew_secret
 
@@ -68,6 +71,13 @@ class TenantGitWebhook(APIView):
         return Response(status=204)
 
 
+class RunPullRequests(APIView):
+    @route("getMergedPullRequests", gives=MergedPullRequests)
+    def get(self, request: Request, id: UUID) -> Response:
+        """The merged pull requests that the run carries, and how its plan compares with the reviewed ones."""
+        return Response(merged_into(find_run(user_of(request), id)).model_dump(mode="json", by_alias=True))
+
+
 @csrf_exempt
 @require_POST
 def deliver(request: HttpRequest, tenant: str) -> JsonResponse:
@@ -77,4 +87,7 @@ def deliver(request: HttpRequest, tenant: str) -> JsonResponse:
         return JsonResponse(refusal.as_json(), status=refusal.status)
 
 
-routes = [path("tenants/<str:tenant>/git-webhook/", TenantGitWebhook.as_view())]
+routes = [
+    path("tenants/<str:tenant>/git-webhook/", TenantGitWebhook.as_view()),
+    path("runs/<uuid:id>/pull-requests/", RunPullRequests.as_view()),
+]

@@ -1,41 +1,44 @@
-"""What Terrace writes on a pull request. It has more readers than the run, so it holds no value or error."""
+"""Lays out what Terrace writes on a pull request, within the size that every service takes."""
 
-from itertools import islice
-from typing import get_args
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import partial
+from uuid import UUID
 
-from django.conf import settings
-
-from terrace.runs.public import Action, read_plan
+from terrace.runs.models import SEALED_IN_RUN, Run
+from terrace.vcs.listings import Listing, listing_of_merged_run, listing_of_plan, size_of
+from terrace.vcs.merged_runs import is_affected
 from terrace.vcs.models import PullPlan, PullRequest, Verdict
-from terrace_protocol.summary import counts_in_words
+from terrace.vcs.results import counts_of, likeness_of, link_of, link_to, outcome_of, policies_of, shown_run
 
 # In bytes. GitHub takes 65,536 characters, and the others more.
 LONGEST = 60_000
-MOST_ADDRESSES, LONGEST_ADDRESS = 50, 300
+# For a section's heading, its totals and what it says of a cut.
+RESERVE = 1000
+SMALLEST_BLOCK = 2000
+
+
+@dataclass(frozen=True)
+class Row:
+    workspace: str
+    link: str
+    cells: list[str]
+    # The run whose counts it shows.
+    run: Run | None = None
+    needs_attention: bool = False
+    listing: Callable[[], Listing] = lambda: Listing([])
+
+    def count(self, kind: str) -> int:
+        return int((self.run.summary or {}).get(kind, 0)) if self.run else 0
+
+    @property
+    def rank(self) -> tuple[int, bool, bool, str]:
+        may_remove = bool(self.run and self.run.may_remove_resources)
+        return -self.count("destroy"), not may_remove, not self.needs_attention, self.workspace
 
 
 def marker_of(pull: PullRequest) -> str:
     return f"<!-- terrace {pull.id} -->"
-
-
-def link_of(plan: PullPlan) -> str:
-    if plan.run and not plan.run.is_path_check:
-        return f"{settings.PUBLIC_URL}/runs/{plan.run_id}/"
-    return f"{settings.PUBLIC_URL}/tenants/{plan.workspace.tenant.name}/workspaces/{plan.workspace.name}/"
-
-
-def result_of(plan: PullPlan) -> str:
-    if plan.shown != Verdict.PLANNED or not (plan.run and plan.run.summary):
-        return plan.shown.label
-    if any(plan.run.summary.values()):
-        return counts_in_words(plan.run.summary)
-    stored = read_plan(plan.run)
-    return "No resource is added, changed or destroyed" if stored.size or stored.outputs else "No changes"
-
-
-def status_of(plan: PullPlan) -> str:
-    """A status is plain text, so it can hold names that a row of the comment could not."""
-    return f"{result_of(plan)} in {', '.join(plan.conflicts)}" if plan.shown == Verdict.CONFLICT else result_of(plan)
 
 
 def is_worth_a_row(plan: PullPlan) -> bool:
@@ -45,47 +48,62 @@ def is_worth_a_row(plan: PullPlan) -> bool:
     )
 
 
-def comment_on(pull: PullRequest, plans: list[PullPlan]) -> str:
-    """`plans` are those of the newest round."""
-    shown = [plan for plan in plans if is_worth_a_row(plan)]
-    text = f"{marker_of(pull)}\n### Terrace plans for `{pull.tenant.name}` at `{pull.head[:10]}`\n\n"
-    if not shown:
-        is_open = any(plan.verdict == Verdict.PENDING for plan in plans)
-        return text + ("Looking for the workspaces that it affects.\n" if is_open else "It affects no workspace.\n")
-    text += "| Workspace | Result |\n|---|---|\n"
-    for position, plan in enumerate(shown):
-        row = f"| [`{plan.workspace.name}`]({link_of(plan)}) | {result_of(plan)} |\n"
-        if not _fits(text + row):
-            return f"{text}\nThe commit's statuses have the other {len(shown) - position}.\n"
-        text += row
-    for plan in shown:
-        if not _fits(text + (details := _details(plan))):
-            return f"{text}\nThe runs' pages have the other changes.\n"
-        text += details
-    return text
+def comment_on(pull: PullRequest, plans: list[PullPlan], detailed: Collection[UUID] = ()) -> str:
+    """`plans` are those of the newest round, and `detailed` the workspaces whose values and messages may appear."""
+    text = f"{marker_of(pull)}\n"
+    if pull.merge_commit and (rows := _merged_rows(pull, plans, detailed)):
+        text += f"### Terrace runs for `{pull.tenant.name}` after the merge\n\n"
+        text += _section(rows, ["Outcome", "Compared with the reviewed plan"], LONGEST // 2) + "\n"
+    text += f"### Terrace plans for `{pull.tenant.name}` at `{pull.head[:10]}`\n\n"
+    if rows := [_plan_row(plan, plan.workspace_id in detailed) for plan in plans if is_worth_a_row(plan)]:
+        return text + _section(rows, ["Result", "Policies"], LONGEST - size_of(text))
+    is_open = any(plan.verdict == Verdict.PENDING for plan in plans)
+    return text + ("Looking for the workspaces that it affects.\n" if is_open else "It affects no workspace.\n")
 
 
-def _details(plan: PullPlan) -> str:
-    if plan.shown == Verdict.CONFLICT:
-        return _folded(plan, [f"conflict {_one_line(name)}" for name in plan.conflicts[:MOST_ADDRESSES]])
-    if plan.shown != Verdict.PLANNED or not plan.run or not (stored := read_plan(plan.run)).size:
-        return ""
-    # Each line starts with the action, so that no address can end the code block or be taken for a command.
-    changes = islice(stored.changes(order=get_args(Action).index), MOST_ADDRESSES)
-    lines = [f"{change.action:8}{_one_line(change.address)}" for change in changes]
-    lines += [f"and {stored.size - len(lines):,} more"] if stored.size > len(lines) else []
-    return _folded(plan, lines)
+def _plan_row(plan: PullPlan, details: bool) -> Row:
+    run = shown_run(plan)
+    cells = [counts_of(run), policies_of(run)] if run else [plan.shown.label, ""]
+    listing = partial(listing_of_plan, plan, details=details)
+    return Row(plan.workspace.name, link_of(plan), cells, run, plan.shown != Verdict.PLANNED, listing)
 
 
-def _folded(plan: PullPlan, lines: list[str]) -> str:
-    block = "\n".join(["```text", *lines, "```"])
-    return f"\n<details><summary><code>{plan.workspace.name}</code></summary>\n\n{block}\n\n</details>\n"
+def _merged_rows(pull: PullRequest, plans: list[PullPlan], detailed: Collection[UUID]) -> list[Row]:
+    links = pull.merged_runs.select_related("run").defer(*SEALED_IN_RUN).order_by("run__number")
+    latest, rows = {link.run.workspace_id: link for link in links}, []
+    for plan in plans:
+        if link := latest.get(plan.workspace_id):
+            run, listing = link.run, partial(listing_of_merged_run, link, details=plan.workspace_id in detailed)
+            cells = [f"Run {run.number}. {outcome_of(run)}", likeness_of(link)]
+            rows.append(Row(plan.workspace.name, link_to(run), cells, run, not run.is_complete, listing))
+        elif is_affected(plan):
+            rows.append(Row(plan.workspace.name, link_of(plan), ["No run has started yet", ""], needs_attention=True))
+    return rows
 
 
-def _one_line(address: str) -> str:
-    printable = "".join(letter if letter.isprintable() else "\ufffd" for letter in address[:LONGEST_ADDRESS])
-    return printable + ("…" if len(address) > LONGEST_ADDRESS else "")
+def _section(rows: list[Row], headings: list[str], room: int) -> str:
+    """The totals come first, so that no cut can hide them."""
+    rows, room = sorted(rows, key=lambda row: row.rank), room - RESERVE
+    width = len(headings) if any(row.cells[-1] for row in rows) else len(headings) - 1
+    text = f"{_totals(rows)}| Workspace | {' | '.join(headings[:width])} |\n|---|{'---|' * width}\n"
+    for position, row in enumerate(rows):
+        line = f"| [`{row.workspace}`]({row.link}) | {' | '.join(row.cells[:width])} |\n"
+        if (room := room - size_of(line)) < 0:
+            return f"{text}\nAnother {len(rows) - position:,} did not fit. {_totals(rows[position:], 'Of those: ')}"
+        text += line
+    is_cut = False
+    for position, row in enumerate(rows):
+        if room < SMALLEST_BLOCK:
+            is_cut = True
+            break
+        share = max(room // (len(rows) - position), SMALLEST_BLOCK)
+        block = row.listing().folded(f"<code>{row.workspace}</code>", share)
+        text, room = text + block, room - size_of(block)
+    return text + "\nThe runs' pages have the other changes.\n" * is_cut
 
 
-def _fits(text: str) -> bool:
-    return len(text.encode()) <= LONGEST
+def _totals(rows: list[Row], lead: str = "") -> str:
+    words = {"destroy": "to destroy", "forget": "to forget", "unknown": "unknown"}
+    totals = [f"{total:,} {words[kind]}" for kind in words if (total := sum(row.count(kind) for row in rows))]
+    count = sum(bool(row.run and row.run.may_remove_resources) for row in rows)
+    return f"{lead}**{', '.join(totals)}, in {count:,} workspace{'s' * (count > 1)}.**\n\n" if totals else ""

@@ -146,6 +146,19 @@ class PullRequest(models.Model):
     comment_id = models.BigIntegerField(null=True)
     comment_sha256 = models.CharField(max_length=64, blank=True)
 
+    # No comment up to this one is a command any more. Null until the comments have first been read.
+    last_comment_id = models.BigIntegerField(null=True)
+    # When they were last read, and when the service then said that the pull request had last changed.
+    comments_read_at = models.DateTimeField(default=timezone.now)
+    comments_updated_at = models.DateTimeField(null=True)
+
+    # The commit that the merge left the base at, and the pull request's own last commit.
+    merge_commit = models.CharField(max_length=64, blank=True, default="")
+    merged_head = models.CharField(max_length=64, blank=True, default="")
+    merged_at = models.DateTimeField(null=True)
+    # For each commit that the service was asked about, whether it contains the merge.
+    ancestry = models.JSONField(default=dict)
+
     class Meta:
         constraints = [
             models.UniqueConstraint(
@@ -163,22 +176,28 @@ class Verdict(models.TextChoices):
     UNAFFECTED = "unaffected", "Not affected"
     PLANNED = "planned", "Planned"
     FAILED = "failed", "The plan failed"
+    DENIED = "denied", "Denied by a policy"
     CONFLICT = "conflict", "Conflicts with the base branch"
     CANCELED = "canceled", "The plan was canceled"
     SUSPENDED = "suspended", "Not planned: the workspace is suspended"
-    UNFIT = "unfit", "Not planned: a setup script fetches the code"
+    UNFIT = "unfit", "Not planned: a setup script fetches the code. git.triggerPaths can say which files it uses"
     # These two are only shown, in place of the verdict of a plan that `is_outdated`.
     OUTDATED = "outdated", "The base branch has moved. Waiting for a new check"
     EXHAUSTED = "exhausted", "The base branch has moved too often. Push a commit to plan again"
 
 
 WAITING = (Verdict.PENDING, Verdict.OUTDATED)
-# Each costs up to three statuses. GitHub takes 1,000 for a commit and a name, and the last must not stay green.
+# With the plans that comments ask for. Each costs up to three statuses.
+# GitHub takes 1,000 for a commit and a name, and the last must not stay green.
 MOST_RECHECKS = 300
 
 
 class PullPlan(models.Model):
-    """What one round of a pull request means for one workspace. Only what was reported changes without its lock."""
+    """What one round of a pull request means for one workspace. Its run and verdict change only under its lock."""
+
+    class Asked(models.TextChoices):
+        WITH_ALL = "with_all"
+        BY_NAME = "by_name"
 
     pull = models.ForeignKey(PullRequest, models.CASCADE, related_name="plans", db_index=False)
     workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="pull_plans")
@@ -200,16 +219,76 @@ class PullPlan(models.Model):
     conflicts = models.JSONField(default=list)
     created_at = models.DateTimeField(default=timezone.now)
 
+    # A comment has asked for a new plan, which has yet to start.
+    asked = models.CharField(max_length=16, choices=Asked, blank=True, default="")
+    # That comment named the workspace, so it is planned although no path check has found it affected.
+    is_forced = models.BooleanField(default=False)
+    # After the merge: no further run will be linked to the pull request.
+    is_settled = models.BooleanField(default=False)
+    # There is something to report. It is noted here, because a dispatch may not lock the pull request's row.
+    has_news = models.BooleanField(default=False)
+    # The comment, or an earlier version that the service keeps, may hold the workspace's values and messages.
+    shows_details = models.BooleanField(default=False)
+
     # The last verdict that the service took as the commit's status, and a fingerprint of that status.
     reported = models.CharField(max_length=16, blank=True)
     reported_sha256 = models.CharField(max_length=64, blank=True, default="")
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["pull", "workspace", "round"], name="one_plan_per_round")]
-        indexes = [models.Index(fields=["pull"], condition=Q(verdict="pending"), name="pending_pull_plans")]
+        indexes = [
+            models.Index(fields=["pull"], condition=Q(verdict="pending"), name="pending_pull_plans"),
+            models.Index(fields=["pull"], condition=Q(has_news=True), name="pull_plans_with_news"),
+            models.Index(fields=["pull"], condition=Q(shows_details=True), name="pull_plans_with_details"),
+        ]
 
     @property
     def shown(self) -> Verdict:
         if not self.is_outdated:
             return Verdict(self.verdict)
         return Verdict.OUTDATED if self.recheck_id or self.rechecks < MOST_RECHECKS else Verdict.EXHAUSTED
+
+
+class Answer(models.TextChoices):
+    TAKEN = "taken", "Terrace is planning {subject} again for {tenant}. The result will be in its comment above."
+    NO_WRITER = "no_writer", "Only someone who can write to the repository can ask for a plan."
+    UNSURE = (
+        "unsure",
+        "The service would not tell Terrace whether you can write to the repository, so nothing was planned. "
+        "On Gitea, the account of the `reportToken` must be an admin of the repository.",
+    )
+    NO_APPLY = "no_apply", "No comment applies a plan. Merge the pull request, then approve its run in Terrace."
+    USAGE = "usage", "Write `terrace plan`, or `terrace plan` and the name of one workspace."
+    UNKNOWN = "unknown", "The tenant {tenant} has no workspace {subject} that plans pull requests into this branch."
+    TOO_MANY = "too_many", "Terrace takes {most} such comments an hour on a pull request. Try again later."
+    EXHAUSTED = "exhausted", "This commit has been planned too often. Push another to plan again."
+
+
+class Command(models.Model):
+    """A comment that asked Terrace for something."""
+
+    pull = models.ForeignKey(PullRequest, models.CASCADE, related_name="commands", db_index=False)
+    comment_id = models.BigIntegerField()
+    author = models.CharField(max_length=255)
+    workspace = models.CharField(max_length=253, blank=True)
+    answer = models.CharField(max_length=16, choices=Answer)
+    is_answered = models.BooleanField(default=False)
+    at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["pull", "comment_id"], name="one_command_per_comment")]
+
+
+class MergedRun(models.Model):
+    """A run that carries a merged pull request. It changes only under the workspace's lock."""
+
+    pull = models.ForeignKey(PullRequest, models.CASCADE, related_name="merged_runs", db_index=False)
+    run = models.ForeignKey(Run, models.CASCADE, related_name="merges")
+    # The pull request's last plan, and whether a commit came after it.
+    reviewed = models.ForeignKey(Run, models.SET_NULL, null=True, related_name="+")
+    is_stale = models.BooleanField(default=False)
+    # A Comparison with the reviewed plans of all the run's pull requests, so it is the same in each of their rows.
+    comparison = models.JSONField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["pull", "run"], name="one_link_per_merged_run")]

@@ -1,6 +1,7 @@
 """Asks the service for a repository's pull requests. Nothing else opens, moves or closes one."""
 
 from base64 import b64encode
+from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import cache
 
@@ -13,13 +14,22 @@ from terrace.core.http import outbound
 from terrace.core.queue import Task, enqueue_on_commit
 from terrace.tenants.host_access import for_runner
 from terrace.tenants.models import Tenant
+from terrace.vcs.commands import read_commands
 from terrace.vcs.leased_work import is_rate_limited, pause_after
 from terrace.vcs.models import WatchedRepository
-from terrace.vcs.providers.connection import RateLimited
+from terrace.vcs.providers.connection import RateLimited, Rejected
 from terrace.vcs.providers.locating import locate
-from terrace.vcs.providers.payloads import Proposal, Repository
+from terrace.vcs.providers.payloads import Merge, Proposal, Repository
 from terrace.vcs.providers.services import GitHub
-from terrace.vcs.pull_requests import asking, followers, forget_old_plans, note_closed, note_open, pulls_of
+from terrace.vcs.pull_requests import (
+    asking,
+    followers,
+    forget_old_plans,
+    make_report_due,
+    note_closed,
+    note_open,
+    pulls_of,
+)
 from terrace.workspaces.remotes import Address
 
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 15, 900
@@ -119,20 +129,32 @@ def _catch_up(watched: WatchedRepository, began: datetime) -> GitHub:
         (item.number, ""): item for item in service.proposals() if (item.number, "") in known or _is_recent(item)
     }
     proposals |= {(item.number, item.branch): item for item in service.queued(repository)}
+    merges, opened = {}, []
     for number, queue_branch in known.keys() - proposals.keys():
-        if not queue_branch and (overlooked := service.proposal(number)):
-            proposals[number, ""] = overlooked
+        match None if queue_branch else service.proposal(number):
+            case Proposal() as overlooked:
+                proposals[number, ""] = overlooked
+            case Merge() as merge:
+                merges[number, ""] = merge
     queued = {number for number, queue_branch in proposals if queue_branch}
     for key, proposal in proposals.items():
         if base := base_of(proposal.target):
             # A queue's commit already holds all that is merged before it, and is what the pull request is judged by.
             is_held = proposal.number in queued and key in known and known[key].head == proposal.head
             base = (is_held and known[key].base) or base
-            note_open(watched, proposal, base, is_default=proposal.target == repository.default_branch, at=began)
+            pull = note_open(watched, proposal, base, is_default=proposal.target == repository.default_branch, at=began)
+            opened += [(pull, proposal)] if pull.is_open and not proposal.is_queued else []
             known.pop(key, None)
-    for pull in known.values():
-        note_closed(pull, at=began)
+    for key, pull in known.items():
+        note_closed(pull, merges.get(key), at=began)
+    if not repository.is_private:
+        for pull_id in set(pulls_of(watched).filter(plans__shows_details=True).values_list("pk", flat=True)):
+            make_report_due(pull_id)
     forget_old_plans(watched)
+    for pull, proposal in opened:
+        # A token that may not read comments still gets its plans, and the report says what it lacks.
+        with suppress(Rejected):
+            read_commands(pull, proposal, service)
     return service
 
 

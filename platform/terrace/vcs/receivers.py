@@ -1,18 +1,20 @@
 """How triggers answer changes in the layers below, inside those changes' transactions."""
 
-from django.db.models import Q
+from django.db.models import F, Q
 from django.dispatch import receiver
 from django.utils import timezone
 
 from terrace.core.queue import Task, enqueue_on_commit
-from terrace.runs.models import Run, Trigger
-from terrace.runs.signals import run_ended, source_fetched
+from terrace.runs.models import Kind, Run, Trigger
+from terrace.runs.signals import history_masked, run_ended, run_moved, source_fetched, wait_changed
 from terrace.tenants.credentials import credential_saved
 from terrace.tenants.models import Tenant
 from terrace.vcs import pull_polling, pushes
 from terrace.vcs.models import PullPlan, PullRequest, Subscription, TrackedRef, WatchedRepository
 from terrace.workspaces.models import Workspace, spec_saved, workspace_deleting
 from terrace.workspaces.remotes import Address, Remote
+
+AWAITS_RUN = Q(is_settled=False, pull__merged_at__isnull=False)
 
 
 @receiver(spec_saved)
@@ -32,6 +34,17 @@ def note_commit(run: Run, **_: object) -> None:
     _follow_pending_commit(run.workspace)
 
 
+@receiver([run_moved, wait_changed, source_fetched])
+def tell_merged_pull_requests(run: Run, **_: object) -> None:
+    if run.kind == Kind.APPLY:
+        _note_news(run.workspace, AWAITS_RUN)
+
+
+@receiver(history_masked)
+def mask_comments(workspace: Workspace, **_: object) -> None:
+    _note_news(workspace, Q(shows_details=True) | Q(pull__is_open=True) | AWAITS_RUN)
+
+
 @receiver(run_ended)
 def continue_after_run(run: Run, **_: object) -> None:
     if run.trigger == Trigger.PULL_REQUEST:
@@ -48,6 +61,12 @@ def try_again(tenant: Tenant, **_: object) -> None:
     # The credential may be for another service now, or have another token.
     tenant.watched_repositories.update(service="", answers={}, token_tried_at=None, limited_until=None)
     pull_polling.poll_soon(tenant.watched_repositories.all())
+
+
+def _note_news(workspace: Workspace, which: Q) -> None:
+    plans = workspace.pull_plans.filter(which, round=F("pull__round"))
+    if workspace.document.get("git", {}).get("pullRequests") and plans.update(has_news=True):
+        enqueue_on_commit(Task.REPORT_PULL_REQUESTS)
 
 
 def _subscribe(workspace: Workspace) -> None:

@@ -156,7 +156,9 @@ def entries(variables: list[Variable], references: References) -> list[Document]
 def _source(workspace: Workspace, spec: WorkspaceSpec) -> Document:
     if not spec.upload:
         return spec.model_dump(
-            include={"inline", "git", "module"}, exclude={"git": {"pull_requests", "trigger_paths"}}, exclude_none=True
+            include={"inline", "git", "module"},
+            exclude={"git": {"pull_requests", "comment_details", "trigger_paths"}},
+            exclude_none=True,
         )
     current = workspace.uploads.filter(is_current=True).first()
     return {"upload": current.as_input if current else {}}

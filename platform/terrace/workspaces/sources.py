@@ -66,6 +66,9 @@ class GitSource(Schema):
     """The folder of the root module. Default: the repository's root."""
     pull_requests: bool = False
     """Plan each pull request into `ref`, and report the result on it. It needs a credential that reports."""
+    comment_details: bool = False
+    """Put masked values, errors and policies' messages in the pull request's comment, where everyone who can read the
+    repository sees them. It has no effect unless the repository is private."""
     trigger_paths: list[Annotated[FilePath, AfterValidator(_plain_glob)]] = Field([], max_length=100)
     """Globs from the repository's root, such as `config/**/*.yaml`. A change to a matching file starts a run, in
     addition to the files that Terrace detects itself."""

@@ -88,7 +88,9 @@ def _past_empty_steps(steps: tuple[str, ...], reached: set[int]) -> set[int]:
 
 def _used_by(work: Work, checkout: Path, module: Path) -> UsedPaths:
     used = UsedPaths(checkout, module, f"{work.providers_config}\nterraform {{\n{work.backend}\n}}")
-    if any(task["script"] for task in work.tasks):
+    # Terrace cannot plan a pull request for a setup script, so there the spec may say which files it reads.
+    is_declared = work.scripts("setup") and work.compare.get("triggerPaths")
+    if any(task["script"] for task in work.tasks) and not is_declared:
         used.add_everything()
     for path in work.tfvars_paths:
         used.add_file(path)

@@ -95,7 +95,10 @@ class PlanIndex:
         return [Row(**item) for item in self._items("rows", positions)]
 
     def change(self, position: int) -> ResourceChange:
-        return ResourceChange.stored(self._items("changes", [position])[0])
+        return self.changes([position])[0]
+
+    def changes(self, positions: Sequence[int]) -> list[ResourceChange]:
+        return [ResourceChange.stored(item) for item in self._items("changes", positions)]
 
     def _items(self, kind: str, positions: Sequence[int]) -> list[Any]:
         if any(position >= self.size for position in positions):

@@ -14,7 +14,7 @@ from terrace.runs.artifacts.last_applied import last_applied, take_code_of
 from terrace.runs.deletion import is_known_empty
 from terrace.runs.follow_up import follow_up
 from terrace.runs.gates.state_identity import unconfirmed_change
-from terrace.runs.models import HOLDS_WORKSPACE, Kind, Phase, Run, Runner, Status
+from terrace.runs.models import HOLDS_WORKSPACE, Kind, Phase, Run, Runner, Status, Trigger
 from terrace.runs.recovery.restores import notice_restore
 from terrace.runs.scheduling.admission import check_runner_possible
 from terrace.runs.scheduling.dependencies import follow_upstreams, hold_and_release, hold_or_release, wait_before_start
@@ -32,7 +32,9 @@ def runs_in_need_of_a_runner() -> QuerySet[Run]:
     suspended = Workspace.objects.filter(pk=OuterRef("workspace"), document__suspend=True)
     is_time = Q(not_before=None) | Q(not_before__lte=timezone.now())
     is_free = ~Exists(holder) & Q(workspace__state_lock__isnull=True)
-    to_plan = Q(status=Status.QUEUED) & is_time & ~Exists(suspended) & (~Q(kind=Kind.APPLY) | is_free)
+    # Such a check runs no code, and keeps a suspended workspace from blocking pull requests that do not affect it.
+    may_start = ~Exists(suspended) | Q(kind=Kind.PATH_CHECK, trigger=Trigger.PULL_REQUEST)
+    to_plan = Q(status=Status.QUEUED) & is_time & may_start & (~Q(kind=Kind.APPLY) | is_free)
     to_apply = Q(status=Status.APPLYING, applier_id=None) & ~Exists(live_runner)
     return Run.objects.unfinished().filter(to_plan | to_apply)
 

@@ -16,6 +16,7 @@ from terrace.runs.artifacts.provenance import masked_variables
 from terrace.runs.models import Evidence, LogChunk, Run
 from terrace.runs.policy.results import PolicyResult
 from terrace.runs.secrets.exposure import audited_subjects
+from terrace.runs.signals import history_masked
 from terrace.workspaces.models import Workspace
 from terrace_masking.redactor import Redactor
 from terrace_protocol.calls import SHOWN_CHARACTERS
@@ -72,6 +73,7 @@ def mask_history(workspace_id: UUID | str) -> None:
             exposed_secrets=sorted(set(workspace.exposed_secrets or []) - set(secrets)) or None,
         )
         enqueue_on_commit(Task.RECONCILE_WORKSPACE, workspace.id)
+        history_masked.send(Workspace, workspace=workspace)
 
 
 @transaction.atomic

@@ -35,6 +35,7 @@ from terrace.tenants.models import Role
 from terrace.ui.common.pages import is_htmx, query
 from terrace.ui.policies.verdicts import marks_of, policy_context
 from terrace.ui.tenants.members import approval_in_words
+from terrace.vcs.merged_runs import merged_into
 from terrace_protocol.tasks import matches, scripts_for
 
 SHOWN_COMMENTS = 200
@@ -61,6 +62,7 @@ def page_context(request: HttpRequest, user: User, run: Run) -> dict[str, Any]:
         **_variables(run),
         **_approval(run, user),
         "upload": upload_of(run),
+        "merged": merged_into(run),
         "timeline": _timeline(run),
         "errors": [item for item in diagnostics if item.severity == "error"],
         "warnings": [item for item in diagnostics if item.severity == "warning"],

@@ -7,7 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import parse_qs
 
-from terrace.vcs.providers.payloads import REF, SHA, Fields, Repository, repository_in
+from terrace.vcs.providers.payloads import COMMAND, REF, SHA, Fields, Repository, repository_in
+
+SUBJECTS = {"merge_group": "The merge queue", "public": "The visibility"}
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,10 @@ def read_event(service: str, event: str, payload: object) -> Push | Hint | None:
             # Of an annotated tag, `after` names the tag itself and not its commit.
             after = fields.text(tagged, SHA)
         return Push(repository_in(service, about), ref, before, after)
+    if event in ("issue_comment", "Note Hook"):
+        # Terrace's own edits of its comment come back as deliveries, and are not worth a poll.
+        text = fields.get("object_attributes.note" if service == "gitlab" else "comment.body")
+        return Hint(repository_in(service, about), "A comment") if COMMAND.match(str(text)) else None
     if number := {"pull_request": "pull_request.number", "Merge Request Hook": "object_attributes.iid"}.get(event):
         return Hint(repository_in(service, about), f"Pull request {fields.number(number)}")
-    return Hint(repository_in(service, about), "The merge queue") if event == "merge_group" else None
+    return Hint(repository_in(service, about), SUBJECTS[event]) if event in SUBJECTS else None

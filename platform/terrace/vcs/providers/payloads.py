@@ -18,6 +18,8 @@ PAGE = r"(?=.{0,480}\Z)https?://[-\w.:\[\]]+(/[-\w.~%+/]*)?"
 PROJECT = r"(?=.{0,400}\Z)(?!(.*/)?\.\.?(/|\Z))[-\w.+]+(/[-\w.+]+)+"
 # In a delivery, and in the API.
 GITLAB_URLS = ("git_http_url", "git_ssh_url", "http_url_to_repo", "ssh_url_to_repo")
+LOGIN = r"\w[-\w.]{0,240}(\[bot\])?"
+COMMAND = re.compile(r"\s*terrace[ \t]+((plan|apply)(?!\S)[^\n]{0,400})", re.IGNORECASE | re.ASCII)
 QUEUE_BRANCH = re.compile(rf"gh-readonly-queue/(?P<target>{REF})/pr-(?P<number>[1-9][0-9]{{0,17}})-[0-9a-f]{{1,64}}")
 
 
@@ -28,6 +30,8 @@ class Repository:
     # As `Address.repository` gives them. SSH may have a host of its own.
     spellings: list[str]
     default_branch: str
+    # Not public, and not open to everyone with an account either.
+    is_private: bool = False
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,30 @@ class Proposal:
     target: str
     updated_at: str
     is_queued: bool = False
+
+
+@dataclass(frozen=True)
+class Merge:
+    # What the base became, whether by a merge commit, a squash, a rebase or a fast-forward.
+    commit: str
+    head: str
+    target: str
+    at: str
+
+
+@dataclass(frozen=True)
+class Author:
+    id: int
+    login: str
+
+
+@dataclass(frozen=True)
+class Remark:
+    """A comment. Of one that is a command: the words after `terrace`, and who wrote it."""
+
+    id: int
+    words: list[str]
+    author: Author | None
 
 
 class Fields:
@@ -92,6 +120,7 @@ def repository_in(service: str, fields: Fields) -> Repository:
         name=fields.text(name, PROJECT),
         spellings=sorted(spellings),
         default_branch=str(fields.get("default_branch") or ""),
+        is_private=fields.get("visibility") == "private" if fields.get("visibility") else fields.get("private") is True,
     )
 
 
@@ -116,7 +145,8 @@ def pull_request_in(fields: Fields) -> Proposal | None:
 def merge_request_in(fields: Fields) -> Proposal | None:
     """The same, of GitLab."""
     is_from_fork = fields.get("source_project_id") != fields.number("target_project_id")
-    if fields.text("state") != "opened" or is_from_fork or not fields.get("sha"):
+    # It is locked for the moment that its merge takes.
+    if fields.text("state") not in ("opened", "locked") or is_from_fork or not fields.get("sha"):
         return None
     return Proposal(
         number=fields.number("iid"),
@@ -127,6 +157,30 @@ def merge_request_in(fields: Fields) -> Proposal | None:
         target=fields.text("target_branch", REF),
         updated_at=fields.moment("updated_at").isoformat(),
     )
+
+
+def merge_in(service: str, fields: Fields) -> Merge | None:
+    """Until the merge, GitHub's `merge_commit_sha` is that of a trial. GitLab has none for a fast-forward."""
+    if not (fields.get("state") == "merged" if service == "gitlab" else fields.get("merged") is True):
+        return None
+    head, target = ("sha", "target_branch") if service == "gitlab" else ("head.sha", "base.ref")
+    if not (commit := next(filter(fields.get, ("merge_commit_sha", "squash_commit_sha", head)), None)):
+        return None
+    return Merge(
+        commit=fields.text(commit, SHA),
+        head=fields.text(head, SHA) if fields.get(head) else "",
+        target=fields.text(target, REF),
+        at=fields.moment("merged_at" if fields.get("merged_at") else "updated_at").isoformat(),
+    )
+
+
+def remark_in(service: str, fields: Fields) -> Remark:
+    """Terrace's own comments start with a marker, so none of them is a command."""
+    if fields.get("system") or not (command := COMMAND.match(fields.text("body"))):
+        return Remark(fields.number("id"), [], None)
+    who, login = ("author", "username") if service == "gitlab" else ("user", "login")
+    author = Author(fields.number(f"{who}.id"), fields.text(f"{who}.{login}", LOGIN))
+    return Remark(fields.number("id"), command[1].lower().split(), author)
 
 
 def queue_entry_in(fields: Fields, repository_page: str) -> Proposal | None:

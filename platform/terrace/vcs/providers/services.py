@@ -14,16 +14,23 @@ from terrace.vcs.providers.connection import Connection, Reader, Rejected
 from terrace.vcs.providers.payloads import (
     SERVICES,
     SHA,
+    Author,
     Fields,
+    Merge,
     Proposal,
+    Remark,
     Repository,
+    merge_in,
     merge_request_in,
     pull_request_in,
     queue_entry_in,
+    remark_in,
     repository_in,
 )
 
 LONGEST_DESCRIPTION = 140
+# GitLab's lowest access level that can push.
+DEVELOPER = 30
 
 
 class GitHub:
@@ -53,9 +60,26 @@ class GitHub:
         listed = self.connection.pages(f"{self.pulls_path}?{self.open_pulls}", _as_json(self.read_pull))
         return [Proposal(**item) for item in listed]
 
-    def proposal(self, number: int) -> Proposal | None:
-        found = self._if_there(f"{self.pulls_path}/{number}", _as_json(self.read_pull))
-        return Proposal(**found) if found else None
+    def proposal(self, number: int) -> Proposal | Merge | None:
+        """None if it was closed without a merge."""
+        read = _as_json(lambda fields: merge_in(self.key, fields) or self.read_pull(fields))
+        found = self._if_there(f"{self.pulls_path}/{number}", read)
+        return (Merge if "commit" in found else Proposal)(**found) if found else None
+
+    def contains(self, commit: str, ancestor: str) -> bool:
+        """In this order, the answer lists no commit and no file if it does."""
+        return bool(self._if_there(f"compare/{commit}...{ancestor}", lambda fields: fields.get("total_commits") == 0))
+
+    def remarks(self, number: int) -> list[Remark]:
+        found = self.connection.pages(self._comments_of(number), _as_json(partial(remark_in, self.key)))
+        return [Remark(item["id"], item["words"], item["author"] and Author(**item["author"])) for item in found]
+
+    def can_write(self, author: Author) -> bool | None:
+        """None if the service will not say."""
+        try:
+            return self._can_write(author)
+        except Rejected as error:
+            return False if error.is_missing else None
 
     def queued(self, repository: Repository) -> list[Proposal]:
         read = _as_json(partial(queue_entry_in, repository_page=repository.page))
@@ -78,7 +102,7 @@ class GitHub:
         def read(comment: Fields) -> int | None:
             return comment.number("id") if comment.text("body").startswith(marker) else None
 
-        return next(iter(self.connection.pages(self.comments_path.format(number=number) + self.order, read)), None)
+        return next(iter(self.connection.pages(self._comments_of(number), read)), None)
 
     def add_comment(self, number: int, text: str) -> int:
         answer = self.connection.call("POST", self.comments_path.format(number=number), {"body": text})
@@ -96,6 +120,17 @@ class GitHub:
             raise
         return True
 
+    def delete_comment(self, number: int, comment_id: int) -> None:
+        self.connection.call("DELETE", self.comment_path.format(number=number, id=comment_id))
+
+    def _comments_of(self, number: int) -> str:
+        return self.comments_path.format(number=number) + self.order
+
+    def _can_write(self, author: Author) -> bool:
+        """GitHub gives a maintainer as `write`."""
+        path = f"collaborators/{quote(author.login)}/permission"
+        return self.connection.one(path, lambda fields: fields.get("permission")) in ("write", "admin", "owner")
+
     def _if_there(self, path: str, read: Reader) -> Any:
         try:
             return self.connection.one(path, read)
@@ -109,7 +144,7 @@ class GitHub:
             return "success"
         if verdict in WAITING:
             return "pending"
-        return self.failed if verdict in (Verdict.FAILED, Verdict.CONFLICT) else self.stopped
+        return self.failed if verdict in (Verdict.FAILED, Verdict.DENIED, Verdict.CONFLICT) else self.stopped
 
     def _post_status(self, commit: str, name: str, branch: str, status: dict[str, str]) -> None:
         self.connection.call("POST", f"statuses/{commit}", {**status, "context": name})
@@ -142,6 +177,20 @@ class GitLab(GitHub):
     def queued(self, repository: Repository) -> list[Proposal]:
         return []
 
+    def contains(self, commit: str, ancestor: str) -> bool:
+        try:
+            path = f"repository/merge_base?refs%5B%5D={commit}&refs%5B%5D={ancestor}"
+            return bool(self.connection.one(path, lambda fields: fields.get("id") == ancestor))
+        except Rejected as error:
+            # Its answers for a commit that is gone, and for two without a common ancestor.
+            if error.answer.status_code in (400, 404):
+                return False
+            raise
+
+    def _can_write(self, author: Author) -> bool:
+        level = self.connection.one(f"members/all/{author.id}", lambda fields: fields.get("access_level"))
+        return isinstance(level, int) and level >= DEVELOPER
+
     def _post_status(self, commit: str, name: str, branch: str, status: dict[str, str]) -> None:
         try:
             self.connection.call("POST", f"statuses/{commit}", {**status, "name": name, "ref": branch})
@@ -168,5 +217,5 @@ def lacks_reporter(host: str) -> outbound.Blocked:
     )
 
 
-def _as_json(read: Callable[[Fields], Proposal | None]) -> Reader:
+def _as_json(read: Callable[[Fields], Proposal | Merge | Remark | None]) -> Reader:
     return lambda fields: asdict(found) if (found := read(fields)) else None
