@@ -185,6 +185,9 @@ def test_no_secret_is_printed(imported):
     [
         (with_steps("init", {"run": {"command": "tflint", "output": "hide"}}, "plan"), "preplan hook"),
         (with_steps({"run": "echo a > b.tfvars"}, "plan"), "preinit hook"),
+        (with_steps({"run": "terraform validate"}, "plan"), "preinit hook"),
+        (with_steps({"run": "terraform$ATLANTIS_TERRAFORM_VERSION plan -out $PLANFILE"}), "do not copy it to a hook"),
+        (with_steps("plan", apply=[{"run": "tofu apply $PLANFILE"}]), "do not copy it to a hook"),
         (with_steps({"multienv": "./env.sh"}, "plan"), "TERRACE_ENV"),
         (with_steps(env("A", command="date"), "plan"), "TERRACE_ENV"),
         (with_steps(env("TF_WORKSPACE", value="a"), "plan"), "reserved"),

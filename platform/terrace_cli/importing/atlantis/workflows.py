@@ -23,6 +23,7 @@ OTHER_STAGES = {
     "state_rm": "Use a removed block, which is planned and approved like any change",
 }
 CLEANS_UP = re.compile(r"rm -[rf]+ (\./)?\.terraform/?")
+RUNS_ENGINE = re.compile(r"\b(terraform|tofu)[^\s/]*( +-chdir=\S+)? +(init|plan|apply|workspace)\b")
 ENGINE_ARGUMENTS = re.compile("TF_CLI_ARGS(_(init|plan|apply))?")
 
 
@@ -87,6 +88,12 @@ class Workflow:
             run.note("dropped", "is not needed: every run starts in a new folder")
         elif echoed(command, dict.fromkeys(re.findall(r"\w+", command), "")) is not None:
             run.note("dropped", "only prints a text")
+        elif RUNS_ENGINE.search(command):
+            run.note(
+                "blocker",
+                "runs the engine, which is Terrace's job, so do not copy it to a hook. "
+                "Write it as a built-in step with extra_args or as the project's workspace, and import again",
+            )
         else:
             run.note("blocker", f"is left out. If you still need it, add it as a {hook} hook (docs/guides/hooks.md)")
 
