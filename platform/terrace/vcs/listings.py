@@ -1,9 +1,10 @@
 """The folded blocks of a comment, which hold all of its text that users wrote.
 
 Each line starts with a word of Terrace's, or with four spaces. So nothing in it can end the code block, or be taken
-for a command. Values and messages appear only with `details`.
+for a command. Values, `for_each` keys and messages appear only with `details`.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -25,6 +26,7 @@ from terrace.vcs.results import shown_run
 MOST_ITEMS, MOST_DETAILS, LONGEST_LINE = 50, 20, 300
 # Enough for a block's last line.
 RESERVE = 300
+KEY = re.compile(r'\["(\\.|[^"\\])*("]|.*)', re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ def listing_of_plan(plan: PullPlan, *, details: bool) -> Listing:
         return Listing([])
     index = PlanIndex(run)
     changes = [
-        Item(change.action, change.address, _values(change.attributes) if details else [])
+        Item(change.action, _address(change.address, details=details), _values(change.attributes) if details else [])
         for change in index.changes(range(min(index.size, MOST_ITEMS)))
     ]
     outputs = [
@@ -106,13 +108,19 @@ def listing_of_merged_run(link: MergedRun, *, details: bool) -> Listing:
             for item in (found.attributes if details else [])
         ]
         note = "with other values" if found.action == found.reviewed_action else f"reviewed as {found.reviewed_action}"
+        address = _address(found.address, details=details)
         if not found.action:
-            differences.append(Item("dropped", f"{found.reviewed_action} {found.address}"))
+            differences.append(Item("dropped", f"{found.reviewed_action} {address}"))
         else:
             differences.append(
-                Item(found.action, f"({note if found.reviewed_action else 'not reviewed'}) {found.address}", lines)
+                Item(found.action, f"({note if found.reviewed_action else 'not reviewed'}) {address}", lines)
             )
     return Listing(differences + items, +Counter({"not listed": comparison.count - len(differences)}))
+
+
+def _address(address: str, *, details: bool) -> str:
+    """A key is a value. The engine tracks no secret into one, so masking misses a key that is made from a secret."""
+    return address if details else KEY.sub("[…]", address)
 
 
 def _policies(run: Run, *, details: bool) -> Iterator[Item]:
