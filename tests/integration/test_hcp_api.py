@@ -182,6 +182,30 @@ def test_nothing_is_applied_without_a_yes(cast, fleet, app):
     assert (repeated.destroy, repeated.status) == (True, "needs_approval")
 
 
+@pytest.mark.parametrize("part", [{"refresh-only": True}, {"target-addrs": ["terraform_data.x"]}])
+def test_a_yes_to_a_part_is_no_yes_to_the_code(cast, fleet, app, part):
+    queue(cast.editor, app, **part, **{"auto-apply": True})
+    fleet.apply("app")
+    fleet.edit("app", variables=[])
+    assert "nobody has said yes to this uploaded code" in fleet.start("app").plan().run.status_message
+
+
+def test_a_plan_at_its_prompt_needs_no_approval_that_no_rule_asks_for(cast, fleet, app):
+    _, run = queue(cast.editor, app)
+    runner, yes, path = fleet.start("app").plan(), f"runs/{run}/actions/apply", "tenants/acme/workspaces/app/"
+    page = cast.approver.browser().get(f"/{runner.path}").text
+    assert "needs no approval" in page
+    assert "Approve and apply" not in page
+    cast.admin("POST", f"{path}lock/", {})
+    assert "admin has locked" in send(cast.editor, "POST", yes).text
+    cast.admin("POST", f"{path}unlock/", {})
+    fleet.edit("app", suspend=True)
+    assert "is suspended" in send(cast.editor, "POST", yes).text
+    fleet.edit("app", suspend=False)
+    call(cast.editor, "POST", yes)
+    assert runner.run.status == "applying"
+
+
 @pytest.mark.parametrize("ending", ["reject", "cancel", "supersede"])
 @pytest.mark.parametrize("has_said_yes", [False, True])
 def test_a_run_that_applies_nothing_fails_its_command(cast, runner_for, ending, has_said_yes):

@@ -23,6 +23,7 @@ from terrace.runs.gates import (
 from terrace.runs.gates.approvals import ApprovalStatus
 from terrace.runs.gates.policies import PolicyStatus
 from terrace.runs.models import Approval, Run, Status
+from terrace.runs.scheduling.waiting import SUSPENDED
 from terrace.runs.transitions import end_canceled, end_rejected, keep_waiting, save, start_applying
 from terrace.tenants.models import Role
 
@@ -56,11 +57,14 @@ def confirm(run: Run, *, acting_user: User) -> Run:
         raise Conflict(f"The plan is stale. {stale.message}")
     if not run.awaits_confirmation:
         raise Conflict(f"The run has been confirmed already. {run.status_message}")
+    # Nothing would start the apply once these end, so the run would wait for an approval that no rule asks for.
+    if hindrance := run.workspace.lock_in_words or (SUSPENDED if run.workspace.is_suspended else ""):
+        raise Conflict(hindrance)
     run.awaits_confirmation = False
     run.audit(acting_user, "run.confirm", planDigest=run.plan_digest)
     if not policy_gate(run) and would_apply_unattended(run):
         start_applying(run, f"{acting_user.username} said yes, and the tenant applies this plan unattended.")
-    elif first_obstacle(run) or run.workspace.is_suspended:
+    elif first_obstacle(run):
         keep_waiting(run, waiting_message(run))
     else:
         _apply_as_approved(run)

@@ -54,8 +54,8 @@ class ApprovalStatus:
 
     @cached_property
     def need(self) -> Need:
-        # A plan that has begun to wait is never applied by a mere change of policy.
-        return self._need(at_least_one=self.run.status == Status.NEEDS_APPROVAL)
+        # A plan that has begun to wait is never applied by a mere change of policy. One at its prompt needs a yes.
+        return self._need(at_least_one=self.run.status == Status.NEEDS_APPROVAL and not self.run.awaits_confirmation)
 
     @property
     def need_without_waiting(self) -> Need:
@@ -155,14 +155,20 @@ class ApprovalStatus:
 
 
 def _has_unconfirmed_code(run: Run) -> bool:
-    """Code becomes the workspace's before the CLI asks its question, so a later automatic run would apply a "no"."""
-    if run.trigger == Trigger.MANUAL or run.code_from_id:
+    """Code becomes the workspace's before the CLI asks its question, so a later automatic run would apply a "no".
+
+    A yes to a refresh or to some targets is no yes to the rest of the code.
+    """
+    # A remainder has a reason of its own.
+    if run.trigger in (Trigger.MANUAL, Trigger.REMAINDER) or run.code_from_id:
         return False
     same_code = Run.objects.filter(kind=Kind.APPLY, uploads__runs=run)
     accepted = (
         Q(trigger=Trigger.MANUAL, awaits_confirmation=False) | Q(applier_id__isnull=False) | Q(status=Status.NO_CHANGES)
     )
-    return same_code.filter(awaits_confirmation=True).exists() and not same_code.filter(accepted).exists()
+    whole = Q(refresh_only=False, targets=[])
+    in_doubt = same_code.filter(Q(awaits_confirmation=True) | ~whole)
+    return in_doubt.exists() and not same_code.filter(accepted, whole).exists()
 
 
 def unacknowledged_interruption(workspace: Workspace) -> Run | None:
