@@ -24,6 +24,10 @@ output "secret" {
   value     = "marker-${var.size}"
   sensitive = true
 }
+output "login" {
+  value     = { user = "u", ports = [1] }
+  sensitive = true
+}
 """
 IN_CI = [("tofu", "cloud")]
 EVERY_WAY = [
@@ -64,6 +68,7 @@ def test_an_editor_plans_applies_and_destroys(secure, laptop, engine, block):
     assert workspace.outputs()["where"] == ("app" if block == "cloud" else "default")
     outputs = json.loads(laptop("output", "-json"))
     assert (outputs["word"]["value"], outputs["secret"]["value"]) == ('${a} "b"' if given else "plain", None)
+    assert outputs["login"]["value"] is None
     if given:
         assert workspace.state()["resources"][1]["instances"][0]["attributes"]["input"]["value"] == [3, "t"]
     laptop("init")
@@ -161,6 +166,7 @@ def test_an_admin_brings_a_state_in_and_edits_it(secure, laptop, block):
     workspace = Workspace(tenant, "app")
     assert workspace.state()["resources"] == made
     assert laptop("output", "-raw", "secret") == "marker-1"
+    assert json.loads(laptop("output", "-json", "login")) == {"user": "u", "ports": [1]}
     laptop.write("old.json", laptop("state", "pull"))
     laptop("taint", "terraform_data.a")
     assert "(tainted)" in laptop("state", "show", "terraform_data.a")

@@ -91,7 +91,8 @@ def download(call: Call, id: str, version: str) -> HttpResponseBase:
     workspace = find_workspace(call.user, id)
     if workspace.tenant.allows(call.user, Role.ADMIN):
         return download_state(workspace, row_id("sv", version), acting_user=call.user)
-    outputs = read_outputs(workspace, reveal=False, acting_user=call.user)
+    found = read_outputs(workspace, reveal=False, acting_user=call.user)
+    outputs = {name: output | {"type": _engine_type(output)} for name, output in found.items()}
     head = {"version": 4, "terraform_version": "1.0.0", "serial": 1, "lineage": WITHHELD["name"]}
     return HttpResponse(exact_json.dumps(head | {"outputs": outputs, "resources": [WITHHELD]}), "application/json")
 
@@ -133,6 +134,11 @@ def upload(call: Call, subject: str, token: str, signature: str) -> HttpResponse
 def outputs(call: Call, id: str) -> HttpResponse:
     workspace = find_workspace(call.user, id)
     found = read_outputs(workspace, reveal=False, acting_user=call.user)
+    withheld = [name for name, output in found.items() if _engine_type(output) != output["type"]]
+    if withheld and workspace.tenant.allows(call.user, Role.ADMIN):
+        # The CLI fetches a sensitive value next, but decodes it by the type in this list.
+        revealed = read_outputs(workspace, reveal=True, acting_user=call.user)
+        found = {name: item | {"value": None} if item["sensitive"] else item for name, item in revealed.items()}
     return every([_output(workspace, name, output) for name, output in found.items()])
 
 
@@ -152,9 +158,14 @@ def _output(workspace: Workspace, name: str, output: dict[str, Any]) -> Resource
         "sensitive": output["sensitive"],
         "value": output["value"],
         "type": {"tuple": "array", "list": "array", "set": "array", "map": "object"}.get(kind, kind),
-        "detailed-type": output["type"],
+        "detailed-type": _engine_type(output),
     }
     return resource("state-version-outputs", f"wsout-{workspace.id.hex}-{name.encode().hex()}", attributes)
+
+
+def _engine_type(output: dict[str, Any]) -> Any:
+    """Of a withheld collection or object, only a word such as `map` is left, which is no type to an engine."""
+    return "dynamic" if output["type"] in ("list", "set", "tuple", "map", "object") else output["type"]
 
 
 def _write(workspace: Workspace, data: Content, md5: str, token: Token, *, force: bool) -> None:
