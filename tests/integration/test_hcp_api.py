@@ -225,6 +225,18 @@ def test_a_run_that_applies_nothing_fails_its_command(cast, runner_for, ending, 
         assert send(cast.editor, "POST", f"runs/{run}/actions/apply").status_code == 409
 
 
+def test_a_plan_ends_for_the_cli_only_once_it_has_read_the_log(cast, fleet, app):
+    _, run = queue(cast.editor, app)
+    fleet.start("app").plan()
+    headers = {"Authorization": f"Bearer {cast.editor.secret}", "Terraform-Version": "1.15.5"}
+
+    def plan():
+        return Client().get(f"/api/v2/plans/{run.replace('run', 'plan')}", headers=headers).json()["data"]["attributes"]
+
+    assert (Client().get(plan()["log-read-url"] + "?limit=1").content, plan()["status"]) == (b"\x02", "running")
+    assert (Client().get(plan()["log-read-url"] + "?offset=1").content, plan()["status"]) == (b"\x03", "finished")
+
+
 def test_two_spellings_of_a_name_share_no_workspace(cast):
     cast.workspace("a-b")
     assert send(cast.editor, "GET", "organizations/ACME/workspaces/a_b").status_code == 404

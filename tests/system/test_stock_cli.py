@@ -65,7 +65,7 @@ def test_an_editor_plans_applies_and_destroys(secure, laptop, engine, block):
     # The `remote` backend itself refuses variables on the command line.
     given = ["-var", 'word=${a} "b"', "-var-file", "more.tfvars"] if block == "cloud" else []
     assert "Apply complete! Resources: 2 added" in laptop("apply", *given, typed="yes\n", TF_VAR_tags="t")
-    assert workspace.outputs()["where"] == ("app" if block == "cloud" else "default")
+    assert workspace.outputs()["where"] == "app"
     outputs = json.loads(laptop("output", "-json"))
     assert (outputs["word"]["value"], outputs["secret"]["value"]) == ('${a} "b"' if given else "plain", None)
     assert outputs["login"]["value"] is None
@@ -183,8 +183,13 @@ def test_an_admin_brings_a_state_in_and_edits_it(secure, laptop, block):
     laptop.write("new.json", json.dumps(json.loads(laptop("state", "pull")) | {"serial": 100}))
     laptop("state", "push", "new.json")
     assert workspace.state()["serial"] >= 100
-    # The CLI keeps its lock after a write that fails.
-    assert "terrace state push --force" in laptop("state", "push", "-force", "old.json", expect=1)
+    if block == "remote":
+        laptop("state", "push", "-force", "old.json")
+        assert workspace.state()["serial"] > 100
+        secure.api.call("POST", f"{workspace.path}lock/", {})
+    else:
+        # The `cloud` block does not pass -force on, and keeps its lock after a write that fails.
+        assert "terrace state push --force" in laptop("state", "push", "-force", "old.json", expect=1)
     assert "locked" in laptop("taint", "terraform_data.a", expect=1)
     laptop("force-unlock", "-force", f"{tenant.name}/app")
     assert workspace.read("lock/")["lock"] is None

@@ -7,7 +7,7 @@ from terrace.accounts.models import User
 from terrace.core.errors import NotFound
 from terrace.tenants.models import Tenant
 from terrace.workspaces.models import Workspace
-from terrace_protocol.hcp_names import local_name
+from terrace_protocol.hcp_names import is_called, local_name
 
 HEX_ID = "[0-9a-f]{32}"
 
@@ -33,9 +33,8 @@ def name_of(workspace: Workspace) -> str:
 
 
 def named_workspace(user: User, organization: str, name: str) -> Workspace:
-    """`a_b` is not the workspace that someone made as `a-b`. Two modules would otherwise share one state."""
     workspace = Workspace.objects.find(user, local_name(organization), local_name(name))
-    if name.lower() not in (workspace.name, name_of(workspace).lower()):
+    if not is_called(name, workspace.name, name_of(workspace)):
         raise NotFound(f"There is no workspace {name} in {workspace.tenant.name}.")
     return workspace
 

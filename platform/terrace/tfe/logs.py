@@ -9,6 +9,7 @@ from terrace.runs.models import Status
 from terrace.runs.public import find_run, policy_results, read_log
 from terrace.tfe.finding import row_id
 from terrace.tfe.jsonapi import Call
+from terrace.tfe.models import ConfigurationVersion
 from terrace.tfe.progress import Progress
 from terrace.tfe.signatures import signer_of
 from terrace_protocol.verdicts import policy_lines
@@ -38,7 +39,10 @@ def read(call: Call, subject: str, token: str, signature: str) -> HttpResponse:
     middle = read_log(progress.run.id, rest.start, rest.stop) if rest else b""
     if len(middle) == len(rest):
         middle += log.tail[max(offset - len(log.head) - len(log.part), 0) :]
-    return HttpResponse((data + middle)[:limit], "text/plain; charset=utf-8")
+    data = (data + middle)[:limit]
+    if progress.command and log.tail and offset + len(data) >= len(log.head) + len(log.part) + len(log.tail):
+        ConfigurationVersion.objects.filter(pk=progress.command.pk).update(**{f"is_{phase}_log_read": True})
+    return HttpResponse(data, "text/plain; charset=utf-8")
 
 
 def _of_plan(progress: Progress) -> Log:

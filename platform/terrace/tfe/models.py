@@ -23,6 +23,9 @@ class ConfigurationVersion(models.Model):
     confirmed_by = models.CharField(max_length=150, blank=True)
     # What the apply's log begins with. It is stored, because the CLI reads that log by offsets.
     notice = models.TextField(null=True)  # noqa: DJ001
+    # Whether each log has been sent to its end.
+    is_plan_log_read = models.BooleanField(default=False)
+    is_apply_log_read = models.BooleanField(default=False)
 
 
 class UsedCode(models.Model):

@@ -119,7 +119,10 @@ def read_apply(call: Call, id: str) -> HttpResponse:
     progress = _follow(call, "apply", id)
     if (command := progress.command) and command.confirmed_by and command.notice is None and progress.is_planned:
         ConfigurationVersion.objects.filter(pk=command.pk, notice=None).update(notice=_notice(progress.run))
-    attributes = {"status": progress.apply_status, "log-read-url": _log_address(call, "apply", progress.run)}
+    attributes = {
+        "status": _phase_status(call, progress, "apply"),
+        "log-read-url": _log_address(call, "apply", progress.run),
+    }
     return one(
         resource("applies", id, attributes | _counts(progress.run if progress.run.status == Status.APPLIED else None))
     )
@@ -225,9 +228,16 @@ def _run(progress: Progress, *, can_edit: bool) -> Resource:
 
 
 def _plan(call: Call, progress: Progress) -> Resource:
-    attributes: dict[str, Any] = {"status": progress.plan_status, "has-changes": progress.has_changes}
+    attributes: dict[str, Any] = {"status": _phase_status(call, progress, "plan"), "has-changes": progress.has_changes}
     attributes["log-read-url"] = _log_address(call, "plan", progress.run)
     return resource("plans", public_id("plan", progress.run.id), attributes | _counts(progress.run))
+
+
+def _phase_status(call: Call, progress: Progress, phase: str) -> str:
+    """The CLI stops reading a log once it sees the phase's end, and could miss the verdicts or the reason."""
+    status = progress.plan_status if phase == "plan" else progress.apply_status
+    is_behind = call.is_from_cli and progress.command and not getattr(progress.command, f"is_{phase}_log_read")
+    return "running" if is_behind and status != "pending" else status
 
 
 def _counts(run: Run | None) -> dict[str, int]:

@@ -109,7 +109,9 @@ def list_all(call: Call, organization: str) -> HttpResponse:
 
     def is_wanted(labels: dict[str, str]) -> bool:
         has_pairs = all(key in labels and value in ("", labels[key]) for key, value in pairs.items())
-        return has_pairs and tags <= set(tags_of(labels)) and excluded.isdisjoint(tags_of(labels))
+        # Beside pairs, Terraform sends their keys as tags.
+        own = {*labels, *tags_of(labels)}
+        return has_pairs and tags <= own and excluded.isdisjoint(own)
 
     workspaces, permissions = tenant.workspaces.filter(deleted_at=None), permissions_in(call, tenant)
     listed = workspaces.filter(name__contains=part).order_by("name").values_list("pk", "document__labels")
@@ -202,7 +204,7 @@ def _with_tags(labels: dict[str, str], tags: list[Resource]) -> dict[str, str]:
     labels = dict(labels)
     for tag in tags:
         key, value = label_of(name := Tag.parse(tag.get("attributes")).name)
-        if labels.setdefault(key, value) != value:
+        if value not in (labels.setdefault(key, value), ""):
             raise Invalid({"tags": f"{name} cannot be added, because the label {key} has another value"})
     return labels
 

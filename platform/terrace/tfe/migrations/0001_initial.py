@@ -30,6 +30,8 @@ class Migration(migrations.Migration):
                 ("is_speculative", models.BooleanField()),
                 ("is_saved", models.BooleanField(default=False)),
                 ("confirmed_by", models.CharField(blank=True, max_length=150)),
+                ("is_plan_log_read", models.BooleanField(default=False)),
+                ("is_apply_log_read", models.BooleanField(default=False)),
                 ("notice", models.TextField(null=True)),
                 (
                     "run",
