@@ -176,6 +176,7 @@ class Run:
             "secrets": preparation.secrets_for_server(variables, planning.unmarked),
             "sensitiveOutputs": [] if has_changes else sorted(planning.sensitive_outputs(plan)),
             "facts": {
+                "hasUntrackedSecrets": bool(planning.marks.refused),
                 "markedVariables": sorted(planning.marks.variables),
                 "workspace": engine.workspace,
                 "readsWorkspaceName": engine.reads_workspace_name(),

@@ -404,7 +404,7 @@ def test_details_appear_only_while_they_are_asked_for_and_the_repository_is_priv
     resources = [change("x.y", "update", before="old", after="marker"), secret]
     resources.append(change(r'module.m["marker"].x.y["\"]marker\\"]'))
     deliver(forge.pull_event(B))
-    plan(B, resources=resources)
+    plan(B, resources=resources, facts={"hasUntrackedSecrets": True})
     assert (shown(), "module.m[…].x.y[…]\n" in forge.said[0]) == (False, True)
 
     set_details(True)
@@ -413,6 +413,9 @@ def test_details_appear_only_while_they_are_asked_for_and_the_repository_is_priv
     assert all(
         line in forge.said[0] for line in ('input: "old" -> "marker"', "password: (sensitive value)", 'm["marker"]')
     )
+    resources.pop()
+    ask(forge, "terrace plan")
+    plan(B, resources=resources)
     for forge.visibility in ("internal", "public"):
         poll()
         assert (shown(), sum("x.secret" in said for said in forge.said)) == (False, 1)

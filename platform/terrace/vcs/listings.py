@@ -1,7 +1,7 @@
 """The folded blocks of a comment, which hold all of its text that users wrote.
 
 Each line starts with a word of Terrace's, or with four spaces. So nothing in it can end the code block, or be taken
-for a command. Values, `for_each` keys and messages appear only with `details`.
+for a command. Values and messages appear only with `details`.
 """
 
 import re
@@ -13,6 +13,7 @@ from terrace.runs.models import Run, Status
 from terrace.runs.public import (
     AttributeChange,
     OutputChange,
+    PlanFacts,
     PlanIndex,
     diagnostics_of,
     differences_in,
@@ -79,8 +80,11 @@ def listing_of_plan(plan: PullPlan, *, details: bool) -> Listing:
     if not (run := shown_run(plan)):
         return Listing([])
     index = PlanIndex(run)
+    hide_keys = PlanFacts.of(run).has_untracked_secrets
     changes = [
-        Item(change.action, _address(change.address, details=details), _values(change.attributes) if details else [])
+        Item(
+            change.action, _address(change.address, hide_keys=hide_keys), _values(change.attributes) if details else []
+        )
         for change in index.changes(range(min(index.size, MOST_ITEMS)))
     ]
     outputs = [
@@ -101,14 +105,15 @@ def listing_of_merged_run(link: MergedRun, *, details: bool) -> Listing:
         items += _errors(run)
     if not (comparison := comparison_of(link)):
         return Listing(items)
-    differences = []
+    # Some addresses are from the reviewed plans, whose secrets are not known here.
+    differences, hide_keys = [], not details or PlanFacts.of(run).has_untracked_secrets
     for found in differences_in(comparison):
         lines = [
             f"{item.path}: {_value(item.now)} (reviewed: {_value(item.reviewed)})"
             for item in (found.attributes if details else [])
         ]
         note = "with other values" if found.action == found.reviewed_action else f"reviewed as {found.reviewed_action}"
-        address = _address(found.address, details=details)
+        address = _address(found.address, hide_keys=hide_keys)
         if not found.action:
             differences.append(Item("dropped", f"{found.reviewed_action} {address}"))
         else:
@@ -118,9 +123,9 @@ def listing_of_merged_run(link: MergedRun, *, details: bool) -> Listing:
     return Listing(differences + items, +Counter({"not listed": comparison.count - len(differences)}))
 
 
-def _address(address: str, *, details: bool) -> str:
-    """A key is a value. The engine tracks no secret into one, so masking misses a key that is made from a secret."""
-    return address if details else KEY.sub("[…]", address)
+def _address(address: str, *, hide_keys: bool) -> str:
+    """The engine tracks no secret into a `for_each` key, so masking misses a key that is made from one."""
+    return KEY.sub("[…]", address) if hide_keys else address
 
 
 def _policies(run: Run, *, details: bool) -> Iterator[Item]:

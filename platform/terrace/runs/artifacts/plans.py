@@ -114,6 +114,8 @@ class PlanFacts(Schema):
     has_changes: bool = True
     workspace: str = Field("", pattern="^([A-Za-z0-9_][-A-Za-z0-9_.:]{0,320})?$")
     """The value of `terraform.workspace`."""
+    has_untracked_secrets: bool = False
+    """The engine refused to treat a sensitive variable as one."""
     reads_workspace_name: bool = False
     options: PlanOptions = PlanOptions()
 
