@@ -15,7 +15,7 @@ from terrace.core.errors import Refusal
 from terrace.executors.base import ExecutorError
 from terrace.gateway import changes, live, mirror_api, modules_api, runner_api
 from terrace.gateway.bodies import read_body
-from terrace.gateway.state_uploads import large_upload
+from terrace.gateway.large_uploads import large_upload
 
 logger = logging.getLogger(__name__)
 

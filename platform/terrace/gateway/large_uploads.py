@@ -1,8 +1,7 @@
-"""Lets an admin's state or an editor's code through to Django, which spools it to disk. Other bodies must be small."""
+"""Lets a state, code or a module through to Django, once its sender may send it. Other bodies must be small."""
 
 import re
 from collections.abc import AsyncIterator
-from functools import partial
 
 from django.conf import settings
 from starlette.requests import Request
@@ -36,18 +35,15 @@ FORM_BYTES = 64 * 1024
 async def large_upload(request: Request) -> Receive | None:
     """None if the request is not one."""
     path = request.scope["path"]
-    if request.method == "POST" and (place := CODE.fullmatch(path)):
-        await in_thread(_check_uploader, request, place)
-        return _passing_on(request, capped(request, "The upload's", "MAX_BUNDLE_BYTES"))
-    if request.method == "PUT" and (place := MODULE.fullmatch(path)):
-        await in_thread(_check_publisher, request, place)
-        return _passing_on(request, capped(request, "The upload's", "MAX_BUNDLE_BYTES"))
-    if request.method == "PUT" and (place := SIGNED_CODE.fullmatch(path)):
-        await in_thread(partial(signer_of, "code", **place.groupdict()))
-        return _passing_on(request, capped(request, "The upload's", "MAX_BUNDLE_BYTES"))
-    if request.method == "PUT" and (place := SIGNED_STATE.fullmatch(path)):
-        await in_thread(partial(signer_of, "state", **place.groupdict()))
-        return _passing_on(request, capped(request, "The state's", "MAX_STATE_BYTES"))
+    for method, route, check, what, limit in (
+        ("POST", CODE, _check_uploader, "The upload's", "MAX_BUNDLE_BYTES"),
+        ("PUT", MODULE, _check_publisher, "The upload's", "MAX_BUNDLE_BYTES"),
+        ("PUT", SIGNED_CODE, _check_signature, "The upload's", "MAX_BUNDLE_BYTES"),
+        ("PUT", SIGNED_STATE, _check_signature, "The state's", "MAX_STATE_BYTES"),
+    ):
+        if request.method == method and (place := route.fullmatch(path)):
+            await in_thread(check, request, place)
+            return _passing_on(request, capped(request, what, limit))
     place = THROUGH_THE_API.fullmatch(path) or FROM_A_PAGE.fullmatch(path) or INLINE_STATE.fullmatch(path)
     declared = request.headers.get("content-length")
     if request.method != "POST" or not place or (declared and int(declared) <= settings.MAX_REQUEST_BYTES):
@@ -91,6 +87,10 @@ def _check_uploader(request: Request, place: re.Match[str]) -> None:
 def _check_publisher(request: Request, place: re.Match[str]) -> None:
     user = _sender(request, as_password=False)
     check_may_publish(Tenant.objects.find(user, place["tenant"]), user)
+
+
+def _check_signature(request: Request, place: re.Match[str]) -> None:
+    signer_of("code" if place.re is SIGNED_CODE else "state", **place.groupdict())
 
 
 def _sender(request: Request, *, as_password: bool) -> User:
