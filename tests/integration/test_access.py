@@ -15,6 +15,7 @@ from tests.support.modules import GREETING, state_file
 
 APP = "tenants/acme/workspaces/app/"
 PEOPLE = ["viewer", "editor", "approver", "admin", "root"]
+MODULE = {"system": "aws", "version": "1.0.0"}
 
 
 @pytest.fixture
@@ -22,7 +23,7 @@ def routes(cast, applying):
     version = applying.upload(state_file()).run.workspace.state_versions.get()
     cast.editor("POST", "tenants/acme/variable-sets/", {"name": "shared"})
     cast.admin("POST", "tenants/acme/credentials/", {"name": "shared", "spec": {"host": "git.test", "token": "secret"}})
-    names = {"tenant": "acme", "workspace": "app", "username": "viewer", "key": "name", "name": "shared"}
+    names = {"tenant": "acme", "workspace": "app", "username": "viewer", "key": "name", "name": "shared", **MODULE}
     found = []
     for path, methods in cast.root("GET", "schema/")["paths"].items():
         row = version.id if "state-versions" in path else cast.viewer.token.id if "tokens" in path else applying.run_id
@@ -50,7 +51,7 @@ def test_to_an_outsider_nothing_exists(cast, routes):
 
 def test_to_an_outsider_no_page_exists(cast, waiting):
     cast.editor("POST", "tenants/acme/variable-sets/", {"name": "app"})
-    names = {"tenant": "acme", "name": "app", "id": waiting.run_id}
+    names = {"tenant": "acme", "name": "app", "id": waiting.run_id, **MODULE}
     forms = [str(route.pattern) for area in urlpatterns[1:] for route in area.url_patterns]
     forms = [form for form in forms if "<" in form]
     assert len(forms) > 40
