@@ -117,7 +117,7 @@ def test_a_platform_administrator_changes_the_limits_and_deletes_the_tenant(cast
 
 
 def test_each_member_gets_the_tabs_that_open_for_them(cast):
-    for person, count in ((cast.viewer, 8), (cast.admin, 10)):
+    for person, count in ((cast.viewer, 9), (cast.admin, 11)):
         browser = person.browser()
         tabs = browser.get(ACME).text.partition('aria-label="Tenant"')[2].partition("</nav>")[0]
         assert [browser.get(path).status_code for path in re.findall('href="(.*?)"', tabs)] == [200] * count
