@@ -45,6 +45,7 @@ def stored(cast, applying, settings):
     cast.editor("POST", f"{applying.path}comments/", {"text": "Done"})
     cast.viewer("GET", f"{applying.path}progress/")
     applying.run.verdicts.create(set_id=uuid.uuid4(), is_platform=True, results=[])
+    applying.run.workspace.consumed_objects.create(tenant_id=cast.tenant.id, digests={})
     Preview.objects.create(document={}, queries=[], runs=[])
     cast.editor("PUT", "tenants/acme/modules/network/aws/1.0.0/", NETWORK)
     key_ring()

@@ -42,7 +42,16 @@ FULL_SPEC = {
     "outputName": "database",
     "outputNamespace": "shop",
     "outputFormat": "json",
-    "outputTargets": [{"kind": "ConfigMap", "name": "public", "keys": ["URL"], "labels": {"example.com/team": ""}}],
+    "restartConsumers": True,
+    "outputTargets": [
+        {
+            "kind": "ConfigMap",
+            "name": "public",
+            "keys": ["URL"],
+            "labels": {"example.com/team": ""},
+            "restartConsumers": True,
+        }
+    ],
     "approval": {"required": 2, "requiredToDestroy": 3, "allowSelf": False},
     "autoPlan": False,
     "drift": {"schedule": "30 6 * * MON-FRI"},

@@ -3474,6 +3474,10 @@ spec:
                 - plain
                 - json
                 type: string
+              restartConsumers:
+                description: Restart the Deployments, StatefulSets and DaemonSets that use the output Secret whenever its
+                  data changes. Each of `outputTargets` has a setting of its own.
+                type: boolean
               outputTargets:
                 description: More Secrets and ConfigMaps to write outputs to.
                 items:
@@ -3515,6 +3519,10 @@ spec:
                       type: object
                       additionalProperties:
                         type: string
+                    restartConsumers:
+                      description: Restart the Deployments, StatefulSets and DaemonSets that use the object whenever its data
+                        changes.
+                      type: boolean
                   required:
                   - name
                   type: object

@@ -236,11 +236,9 @@ class Workspace(Owned):
     @property
     def output_targets(self) -> list[OutputTarget]:
         """The output Secret, then the further ones, each with its namespace."""
-        namespace, name = self.output_target
-        further = [
-            item.model_copy(update={"namespace": item.namespace or namespace}) for item in self.spec.output_targets
-        ]
-        return [OutputTarget(namespace=namespace, name=name), *further]
+        spec, (namespace, name) = self.spec, self.output_target
+        further = [item.model_copy(update={"namespace": item.namespace or namespace}) for item in spec.output_targets]
+        return [OutputTarget(namespace=namespace, name=name, restart_consumers=spec.restart_consumers), *further]
 
 
 class Dependency(models.Model):

@@ -92,6 +92,9 @@ class WorkspaceSpec(Execution):
     output_format: Literal["plain", "json"] = "plain"
     """`plain` writes a string as it is, and `json` keeps its quotes. While this is unset, a Secret taken over from
     kuptan's operator stays `json`."""
+    restart_consumers: bool = False
+    """Restart the Deployments, StatefulSets and DaemonSets that use the output Secret whenever its data changes. Each
+    of `outputTargets` has a setting of its own."""
     output_targets: list[OutputTarget] = Field([], max_length=100)
     """More Secrets and ConfigMaps to write outputs to."""
     approval: ApprovalChange = ApprovalChange()

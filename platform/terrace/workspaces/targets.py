@@ -46,6 +46,8 @@ class OutputTarget(Schema):
     """Labels for the object."""
     annotations: Annotations = {}
     """Annotations for the object."""
+    restart_consumers: bool = False
+    """Restart the Deployments, StatefulSets and DaemonSets that use the object whenever its data changes."""
 
     @field_validator("labels")
     @classmethod

@@ -31,7 +31,10 @@ PLACED = {
     "values": ("Sets and variable files", "variableSets tfvarsPaths variablesFrom variableFiles"),
     "identity": ("Identity", "identity"),
     "dependencies": ("Dependencies", "dependsOn"),
-    "delivery": ("Output delivery", "outputName outputNamespace outputFormat allOutputs outputs outputTargets"),
+    "delivery": (
+        "Output delivery",
+        "outputName outputNamespace outputFormat allOutputs outputs restartConsumers outputTargets",
+    ),
     "approval": ("Approval", "approval"),
     "drift": ("Drift", "drift"),
     "tasks": ("Tasks", "tasks"),
