@@ -238,7 +238,8 @@ class Workspace(Owned):
         """The output Secret, then the further ones, each with its namespace."""
         spec, (namespace, name) = self.spec, self.output_target
         further = [item.model_copy(update={"namespace": item.namespace or namespace}) for item in spec.output_targets]
-        return [OutputTarget(namespace=namespace, name=name, restart_consumers=spec.restart_consumers), *further]
+        own = OutputTarget.stored({"namespace": namespace, "name": name, "restartConsumers": spec.restart_consumers})
+        return [own, *further]
 
 
 class Dependency(models.Model):
