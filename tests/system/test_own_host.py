@@ -14,10 +14,10 @@ ENGINES = [{"tofuVersion": "1.11"}, further({"terraformVersion": "1.5.7"}), furt
 OFFLINE = [{"name": "HTTPS_PROXY", "value": "http://127.0.0.1:1"}]
 PRODUCER = """
 variable "name" { default = "first" }
-resource "terraform_data" "it" { input = "marker-of-a-resource" }
+resource "terraform_data" "it" { input = "hidden-of-a-resource" }
 output "net" { value = { name = var.name, size = 12345678901234567890123 } }
 output "login" {
-  value     = { password = "marker-of-a-password", pin = "hunter" }
+  value     = { password = "hidden-of-a-password", pin = "hunter" }
   sensitive = true
 }
 """
@@ -76,9 +76,9 @@ def test_outputs_and_modules_reach_a_plan_and_a_second_runners_apply(connected, 
     run.apply()
 
     assert stale.read()["status"] == "superseded"
-    assert reader.outputs() == {"ids": ["net-second", "net-12345678901234567890123"], "copy": "marker-of-a-password"}
+    assert reader.outputs() == {"ids": ["net-second", "net-12345678901234567890123"], "copy": "hidden-of-a-password"}
     shown = run.log() + json.dumps([run.read("plan/"), reader.read("outputs/")])
-    assert ("terraform_data.copy" in shown, "marker-of" in shown, "hunter" in shown) == (True, False, False)
+    assert ("terraform_data.copy" in shown, "hidden-of" in shown, "hunter" in shown) == (True, False, False)
 
 
 @pytest.mark.parametrize("engine", ENGINES, ids=str)

@@ -96,7 +96,7 @@ variable "given" {}
 variable "word" {}
 variable "declared" {
   sensitive = true
-  default   = "marker-default"
+  default   = "hidden-default"
 }
 resource "terraform_data" "a" {
   input = {
@@ -105,7 +105,7 @@ resource "terraform_data" "a" {
   }
 }
 resource "terraform_data" "copy" { input = nonsensitive(var.declared) }
-resource "terraform_data" "keys" { input = sensitive({ marker-key = 1 }) }
+resource "terraform_data" "keys" { input = sensitive({ hidden-key = 1 }) }
 resource "terraform_data" "word" { input = var.word }
 output "out" {
   value     = terraform_data.a.input
@@ -132,7 +132,7 @@ def test_a_policy_sees_no_secret_and_a_secret_hides_no_action(terrace):
         seen = "\n".join(text for result in run.read("policies/")["results"] for text in result["messages"])
         assert 'open":"plain"' in seen
         assert 'pin":"(sensitive value)"' in seen
-        for secret in ("marker-", "bWFya2VyLWRlZmF1bH", 'pin":7'):
+        for secret in ("marker-", "hidden-", "aGlkZGVuLWRlZmF1bH", 'pin":7'):
             assert secret not in seen
 
 
