@@ -1,5 +1,6 @@
 """Sign-on at a provider on another site, then tokens and the admin, under the content policy."""
 
+import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
@@ -17,6 +18,7 @@ def assert_accessible(page):
         ] == []
 
 
+@pytest.mark.slow
 def test_an_administrator_by_group_signs_on_sets_up_a_tenant_and_makes_a_token(chromium, tmp_path):
     with IdentityProvider() as provider, chromium.new_context() as context:
         provider.person["groups"] = ["platform"]

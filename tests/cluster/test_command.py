@@ -11,6 +11,7 @@ from tests.support.tiers import setting
 pytestmark = [pytest.mark.alone, pytest.mark.without_chart]
 
 
+@pytest.mark.slow
 def test_terrace_up_runs_jobs_in_the_named_cluster(kubectl, tmp_path):
     url = setting("`terrace up --kubeconfig`", "TERRACE_TEST_RUNNER_URL")
     options = ["--kubeconfig", kubectl.kubeconfig, "--runner-url", url, "--runner-image", kubectl.runner_image]

@@ -11,6 +11,7 @@ from tests.support.waiting import eventually
 
 
 @pytest.mark.alone
+@pytest.mark.slow
 def test_a_push_leads_to_a_delivered_secret(api, kubectl, tmp_path):
     """The key is only in the pod, so the webhook is what tells of the push."""
     this_machine, home = urlsplit(setting("git and mirror", "TERRACE_TEST_RUNNER_URL")), kubectl.namespace()

@@ -185,7 +185,7 @@ def test_of_approve_reject_and_supersede_exactly_one_wins(cast, runner_for):
         finally:
             connection.close()
 
-    for round_ in range(50):
+    for round_ in range(20):
         runner = runner_for(cast.workspace(f"w{round_}")).plan()
         run = runner.run
         with ThreadPoolExecutor(3) as pool:

@@ -86,7 +86,9 @@ def answers_of(server):
 def make(checkout, target, database_url):
     with tempfile.TemporaryDirectory() as scratch:
         env = {"PYTHONPATH": f"{checkout}/platform", "TERRACE_GIT_POLL_SECONDS": "1", "TERRACE_SWEEP_SECONDS": "2"}
-        server = LocalTerrace(Path(scratch), env=env | ({"TERRACE_DATABASE_URL": database_url} if database_url else {}))
+        server = LocalTerrace(
+            Path(scratch), env=env | ({"TERRACE_DATABASE_URL": database_url} if database_url else {}), migrated=False
+        )
         with server:
             answers = fill(server, Path(scratch))
             for process in (psutil.Process(server.process.pid), *server.descendants()):

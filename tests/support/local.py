@@ -5,12 +5,15 @@ import re
 import signal
 import subprocess
 import sys
+import tempfile
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 import psutil
 import redis
 
+from terrace_cli.local import data_dir
 from tests.support.api import Api
 from tests.support.waiting import eventually, free_port
 
@@ -32,8 +35,20 @@ def frozen(process):
             process.resume()
 
 
+@cache
+def empty_database():
+    """Migrating takes half of a first start, so the servers of one test process share the result."""
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, data_dir.DATABASE)
+        env = {"DJANGO_SETTINGS_MODULE": "terrace.config.offline_settings", "TERRACE_DATABASE_URL": f"sqlite:///{file}"}
+        argv = [sys.executable, "-m", "terrace", "migrate", "--skip-checks", "--verbosity=0"]
+        subprocess.run(argv, env=os.environ | env | {"PYTHONPATH": str(ROOT / "platform")}, check=True)
+        return file.read_bytes()
+
+
 class LocalTerrace:
-    def __init__(self, folder, *options, command=TERRACE, env=None, port=None):
+    def __init__(self, folder, *options, command=TERRACE, env=None, port=None, migrated=True):
+        self.migrated = migrated
         self.folder, self.data, self.port = folder, folder / "data", port or free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.argv = [*command, "up", "--port", str(self.port), "--data", self.data, *options]
@@ -51,6 +66,10 @@ class LocalTerrace:
         self.stop()
 
     def start(self):
+        if self.migrated and "TERRACE_DATABASE_URL" not in self.env and not (self.data / "keys.json").exists():
+            self.data.mkdir(exist_ok=True)
+            data_dir.load_keys(self.data)
+            (self.data / data_dir.DATABASE).write_bytes(empty_database())
         with (self.folder / "terminal").open("w") as terminal:
             self.process = subprocess.Popen(
                 self.argv, cwd=self.folder, env=self.env, stdout=terminal, stderr=terminal, start_new_session=True

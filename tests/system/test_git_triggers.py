@@ -9,6 +9,7 @@ import pytest
 from tests.support.forges import FORGES, GitHub, GitHubApp, push
 from tests.support.local import LocalTerrace
 from tests.support.modules import GREETING, Repository
+from tests.support.tiers import further
 from tests.support.waiting import eventually
 
 ROOT = 'module "words" { source = "../modules/words" }\noutput "greeting" { value = module.words.greeting }'
@@ -31,7 +32,7 @@ def next_run(workspace, number):
     return workspace.run
 
 
-@pytest.mark.parametrize("service", FORGES)
+@pytest.mark.parametrize("service", [FORGES[0], *map(further, FORGES[1:])])
 def test_a_pull_request_is_reported_and_its_merge_applied(connected, tenant, host, service):
     forge = service(host, FILES)
     repository, send = forge.repository, connect(tenant, forge)

@@ -37,6 +37,7 @@ def polling(tmp_path_factory, host):
     assert "Traceback" not in server.logs
 
 
+@pytest.mark.slow
 def test_without_any_webhook_the_merge_is_planned_as_both_branches_move(polling, gitea):
     repository = GiteaRepository(gitea, {"app/main.tf": resources("a"), "app/notes.tf": "# One\n"})
     head = repository.push({"app/notes.tf": "# Two\n"}, "feature/notes", start="main")
@@ -73,6 +74,7 @@ def test_without_any_webhook_the_merge_is_planned_as_both_branches_move(polling,
     tenant.discard()
 
 
+@pytest.mark.slow
 def test_a_comment_plans_again_and_the_run_after_a_merge_reports(polling, gitea):
     def says(number, *parts):
         return eventually(

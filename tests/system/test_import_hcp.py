@@ -202,6 +202,7 @@ def test_settings_are_copied_and_the_rest_is_listed(hcp, tenant, host, run_impor
     assert len(Workspace(tenant, names["Prod_DB"]).runs()) == 2
 
 
+@pytest.mark.slow
 def test_a_later_import_takes_what_changed_only_in_hcp(hcp, tenant, run_import):
     sources = {name: hcp.workspace(name, variable("size", "small"), variable("pin")) for name in ("follows", "edited")}
     shared = hcp.variable_set("shared", variable("region", "west"), variable("key"), global_=True)

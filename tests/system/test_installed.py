@@ -9,6 +9,7 @@ from tests.support.first_start import does_the_demo, published
 from tests.support.local import LocalTerrace
 
 
+@pytest.mark.slow
 def test_the_demo_has_a_second_approver_a_replacement_and_drift(tmp_path):
     with LocalTerrace(tmp_path, "--demo") as terrace:
         does_the_demo(terrace)
@@ -26,5 +27,5 @@ def test_installed_outside_the_checkout(tmp_path, origin):
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
     subprocess.run([tmp_path / "venv/bin/pip", "install", "--quiet", "--no-compile", requirement], check=True)
 
-    with LocalTerrace(tmp_path, "--demo", command=[tmp_path / "venv/bin/terrace"]) as terrace:
+    with LocalTerrace(tmp_path, "--demo", command=[tmp_path / "venv/bin/terrace"], migrated=False) as terrace:
         does_the_demo(terrace)

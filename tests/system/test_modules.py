@@ -31,7 +31,7 @@ def token_of(tenant, role):
     return tenant.api.call("POST", f"{tenant.path}service-accounts/{role}/tokens/", {"name": "ci"})["token"]
 
 
-@pytest.mark.parametrize("engine", ["tofu", "terraform-1.15", further("terraform-1.5")])
+@pytest.mark.parametrize("engine", ["tofu", further("terraform-1.15"), further("terraform-1.5")])
 def test_ci_publishes_and_another_tenant_installs_once_it_is_shared(secure, tmp_path, monkeypatch, engine):
     owner, reader, code = secure.api.tenant(), secure.api.tenant(), alone_in(tmp_path, monkeypatch)
     monkeypatch.setenv("TERRACE_URL", secure.url)

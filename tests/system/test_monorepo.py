@@ -122,6 +122,7 @@ def test_discovered_root_modules_plan_no_changes(team, count):
     check_no_changes(team, workspaces, states)
 
 
+@pytest.mark.slow
 def test_imported_projects_plan_no_changes(team):
     queue = 'variable "zone" {}\nvariable "size" { type = list(number) }\n'
     queue += 'resource "terraform_data" "queue" { input = [var.zone, var.size] }'

@@ -133,6 +133,7 @@ def test_redis_over_tls_needs_a_trusted_certificate(start, tmp_path):
             redis.terminate()
 
 
+@pytest.mark.slow
 def test_every_process_refuses_redis_in_cluster_mode(start, tmp_path):
     def refuses(arguments, url):
         return "Redis is in cluster mode" in said(start(*arguments, REDIS_URL=url, EXECUTOR="local"), code=1)

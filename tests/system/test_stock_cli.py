@@ -196,6 +196,7 @@ def test_an_admin_brings_a_state_in_and_edits_it(secure, laptop, block):
 
 
 @every_way
+@pytest.mark.slow
 def test_workspaces_by_tags_or_prefix(secure, laptop, engine, block):
     tenant = secure.api.tenant()
     laptop.use(member(tenant, "editor")[1])

@@ -17,7 +17,7 @@ def survivors(processes):
 
 
 def test_ctrl_c_ends_every_child_and_the_next_start_finds_the_data(tmp_path):
-    with LocalTerrace(tmp_path) as terrace:
+    with LocalTerrace(tmp_path, migrated=False) as terrace:
         waiting = terrace.api.tenant().workspace(inline=GREETING)
         applying = terrace.api.tenant(approval=UNATTENDED).workspace(inline=waiting_for(tmp_path / "gate"))
         waiting.run.reaches("needs_approval")
