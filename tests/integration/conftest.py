@@ -61,7 +61,8 @@ class Cast:
 
     def workspace(self, name="app", **spec):
         spec = WorkspaceSpec.parse({"inline": GREETING, **spec})
-        workspace = create_workspace(self.tenant, name, spec, acting_user=self.editor.user)
+        author = self.admin if spec.share_outputs else self.editor
+        workspace = create_workspace(self.tenant, name, spec, acting_user=author.user)
         if workspace.awaits_adoption:
             # A test that only sets IN_CLUSTER_MODE has no worker to look for an earlier state.
             adoption.note(workspace, Adoption.NOTHING)

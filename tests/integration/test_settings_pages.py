@@ -63,7 +63,7 @@ def test_a_spec_with_every_field_can_be_typed_into_another_workspace(cast):
     cast.editor("POST", "tenants/acme/variable-sets/", {"name": "shared"})
     original, browser, copy = (
         cast.workspace(inline=None, **FULL_SPEC),
-        cast.editor.browser(),
+        cast.admin.browser(),
         "/tenants/acme/workspaces/copy/",
     )
     cast.workspace("copy")

@@ -39,6 +39,7 @@ def stored(cast, applying, settings):
     cast.admin("POST", "tenants/acme/notification-channels/", channel)
     cast.admin("POST", "tenants/acme/git-webhook/")
     cast.workspace("dependant", dependsOn=[{"name": "app"}], autoPlan=False).dependencies.update(seen_digest="digest")
+    cast.admin("PATCH", APP, {"spec": {"shareOutputs": [{"tenants": ["other"]}]}})
     Run.objects.update(provenance={"variables": {}, "digests": {}}, diagnostics={}, leftovers={})
     Workspace.objects.update(exposed_secrets=["secret"], exposed_at=timezone.now())
     applying.run.operations.create(action="create", status="done", resource={"address": "terraform_data.x", "id": "1"})

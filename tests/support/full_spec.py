@@ -30,6 +30,7 @@ FULL_SPEC = {
         {"key": "TOKEN", "environmentVariable": True, "valueFrom": SECRET},
         {"key": "vault", "valueFromFile": "/vault/token"},
         {"key": "vpc", "dependencyRef": {"name": "network", "key": "id"}},
+        {"key": "zone", "dependencyRef": {"tenant": "other", "namespace": "far", "name": "dns", "key": "id"}},
     ],
     "identity": {
         "aws": {"roleArn": "arn:aws:iam::111122223333:role/deployer", "audience": "sts.amazonaws.com"},
@@ -39,6 +40,7 @@ FULL_SPEC = {
     "dependsOn": [{"name": "network", "namespace": "terrace-acme"}],
     "outputs": [{"key": "URL", "moduleOutputName": "url"}],
     "allOutputs": True,
+    "shareOutputs": [{"tenants": ["other", "third"], "keys": ["url"]}, {"tenants": ["other"]}],
     "outputName": "database",
     "outputNamespace": "shop",
     "outputFormat": "json",

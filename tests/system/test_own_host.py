@@ -105,7 +105,7 @@ def test_nothing_comes_from_another_tenant(connected, tenant, engine):
     call = f'module "m" {{\n source = "localterraform.com/{other.name}/network/aws"\n cidr = "c"\n}}'
     cases = {
         "it is not shared with you": call,
-        "only the outputs of its own tenant": reading("it", "localterraform.com", other),
+        "does not exist or is not shared with this tenant": reading("it", "localterraform.com", other),
         "net has no state yet": reading("it", "localterraform.com", tenant),
     }
     runs = [tenant.workspace(f"w{n}", inline=code, env=OFFLINE, **engine).run for n, code in enumerate(cases.values())]

@@ -643,7 +643,7 @@ spec:
                     dependencyRef:
                       properties:
                         name:
-                          description: A workspace of the same tenant.
+                          description: The workspace that has the output.
                           maxLength: 245
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                           type: string
@@ -652,9 +652,16 @@ spec:
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                           type: string
                           description: 'Its namespace. Default: the one that `dependsOn` gives for that name, or else this
-                            workspace''s.'
+                            workspace''s. In another tenant: that tenant''s home namespace.'
+                        tenant:
+                          maxLength: 55
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                          description: 'Its tenant. Another tenant must share the output with yours, in `shareOutputs`. Default:
+                            this workspace''s.'
                         key:
-                          description: One of that workspace's `outputs[].key`, or else the name of one of its outputs.
+                          description: 'One of that workspace''s `outputs[].key`, or else the name of one of its outputs.
+                            In another tenant: always the name of an output.'
                           maxLength: 255
                           minLength: 1
                           type: string
@@ -3194,7 +3201,7 @@ spec:
                     dependencyRef:
                       properties:
                         name:
-                          description: A workspace of the same tenant.
+                          description: The workspace that has the output.
                           maxLength: 245
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                           type: string
@@ -3203,9 +3210,16 @@ spec:
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                           type: string
                           description: 'Its namespace. Default: the one that `dependsOn` gives for that name, or else this
-                            workspace''s.'
+                            workspace''s. In another tenant: that tenant''s home namespace.'
+                        tenant:
+                          maxLength: 55
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                          description: 'Its tenant. Another tenant must share the output with yours, in `shareOutputs`. Default:
+                            this workspace''s.'
                         key:
-                          description: One of that workspace's `outputs[].key`, or else the name of one of its outputs.
+                          description: 'One of that workspace''s `outputs[].key`, or else the name of one of its outputs.
+                            In another tenant: always the name of an output.'
                           maxLength: 255
                           minLength: 1
                           type: string
@@ -3527,6 +3541,36 @@ spec:
                   - name
                   type: object
                 maxItems: 100
+                type: array
+              shareOutputs:
+                description: Lets other tenants read outputs, with `dependencyRef` or `terraform_remote_state`. Only an admin
+                  can change it.
+                items:
+                  properties:
+                    tenants:
+                      description: The tenants whose workspaces may read the outputs. Terrace does not tell you whether they
+                        exist.
+                      items:
+                        maxLength: 55
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        type: string
+                      maxItems: 100
+                      minItems: 1
+                      type: array
+                    keys:
+                      items:
+                        maxLength: 255
+                        minLength: 1
+                        type: string
+                      maxItems: 1000
+                      minItems: 1
+                      type: array
+                      description: 'The outputs, by their names in the code. One that you name is shared even if it is sensitive.
+                        Default: every output that is not sensitive.'
+                  required:
+                  - tenants
+                  type: object
+                maxItems: 20
                 type: array
               approval:
                 properties:

@@ -62,10 +62,12 @@ NamespaceName = Annotated[str, NAMESPACE]
 ObjectName = Annotated[str, Rule(_SUBDOMAIN, 253, _SUBDOMAIN_WORDS)]
 SecretKey = Annotated[str, SECRET_KEY]
 # These two leave room for the defaults made from them: `terrace-<name>` and `<name>-outputs`.
-TenantName = Annotated[str, Rule(_LABEL, 55, _LABEL_WORDS)]
+TENANT = Rule(_LABEL, 55, _LABEL_WORDS)
+QUALIFIED_WORKSPACE = Qualified(_SUBDOMAIN, 245, _SUBDOMAIN_WORDS)
+TenantName = Annotated[str, TENANT]
 WorkspaceName = Annotated[str, Rule(_SUBDOMAIN, 245, _SUBDOMAIN_WORDS)]
 QualifiedName = Annotated[str, Qualified(_SUBDOMAIN, 253, _SUBDOMAIN_WORDS)]
-QualifiedWorkspaceName = Annotated[str, Qualified(_SUBDOMAIN, 245, _SUBDOMAIN_WORDS)]
+QualifiedWorkspaceName = Annotated[str, QUALIFIED_WORKSPACE]
 Username = Annotated[
     str, Rule("[A-Za-z0-9][-A-Za-z0-9@.+_]*", 150, "letters, digits and '@.+-_', and start with a letter or digit")
 ]

@@ -10,6 +10,7 @@ from terrace.blobs.models import Blob
 from terrace.core.errors import Conflict, Invalid
 from terrace.core.queue import Task, enqueue_on_commit
 from terrace.editing.spec_changes import tenant_changes
+from terrace.outputs.sharing import wake_consumers
 from terrace.runs.models import Run
 from terrace.runs.public import recount_approvals, unacknowledged_interruption
 from terrace.state.models import StateVersion, resource_count
@@ -17,7 +18,7 @@ from terrace.tenants import service_accounts
 from terrace.tenants.models import GroupRole, Member, Role, RunNamespace, Tenant, tenant_deleting
 from terrace.tenants.specs import TenantSpec
 from terrace.uploads.models import Upload
-from terrace.workspaces.models import Workspace
+from terrace.workspaces.models import Share, Workspace
 
 TENANT_ADMIN_FIELDS = {"approval", "groups"}
 # Tenants that were stored without these must not look changed.
@@ -76,6 +77,7 @@ def delete_tenant(tenant: Tenant, *, acting_user: User) -> None:
     for account in service_accounts.accounts_of(tenant, acting_user=acting_user):
         service_accounts.delete_account(account, acting_user=acting_user)
     tenant.audit(acting_user, "tenant.delete", tenant.name)
+    wake_consumers(Share.objects.filter(workspace__tenant=tenant).values_list("consumer", flat=True))
     tenant.delete()
     enqueue_on_commit(Task.RESYNC_CLUSTER)
 

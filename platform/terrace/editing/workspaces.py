@@ -10,6 +10,7 @@ from terrace.core.errors import Conflict, Invalid
 from terrace.core.queue import Task, enqueue_on_commit
 from terrace.editing.spec_changes import workspace_change
 from terrace.identity.tokens import check_subject_fits
+from terrace.outputs.sharing import publish_shares
 from terrace.runs.models import Kind, Status, Trigger
 from terrace.runs.public import (
     applied_runs,
@@ -27,7 +28,7 @@ from terrace.tenants.models import Role, Tenant
 from terrace.variables.edits import Edit
 from terrace.variables.limited_sets import why_closed
 from terrace.variables.values import stored_form
-from terrace.workspaces.graph import store_links
+from terrace.workspaces.graph import check_no_cycle_across, store_links
 from terrace.workspaces.inputs import attached_sets, closed_sets, inputs_of, sets_of
 from terrace.workspaces.models import Readiness, Workspace, spec_saved
 from terrace.workspaces.pod_policy import check_pod_policy
@@ -122,6 +123,7 @@ def _store(workspace: Workspace, spec: WorkspaceSpec, previous: WorkspaceSpec | 
     _check_sets(workspace, spec, acting_user, is_new=previous is None)
     check_subject_fits(workspace, spec.identity)
     _check_approval(workspace, spec.approval, acting_user)
+    _check_shares(workspace, spec, previous, acting_user)
     old = workspace.variables if previous else []
     document, secrets = stored_form(spec, spec.variables, old, workspace.sensitive_keys)
     if previous is None or (document, secrets) != (workspace.document, workspace.secrets):
@@ -129,6 +131,8 @@ def _store(workspace: Workspace, spec: WorkspaceSpec, previous: WorkspaceSpec | 
         workspace.generation += 1
         workspace.save()
         store_links(workspace, spec)
+        publish_shares(workspace)
+        check_no_cycle_across(workspace, spec, previous)
         _check_distinct_targets(workspace)
         spec_saved.send(Workspace, workspace=workspace, is_new=previous is None)
         enqueue_on_commit(Task.RECONCILE_WORKSPACE, workspace.id)
@@ -181,6 +185,17 @@ def _check_approval(workspace: Workspace, new: ApprovalChange, acting_user: User
             raise Invalid({f"spec.approval.{to_camel(field)}": cause})
     if (rule := floor.tightened(new)).tightened(old) != rule:
         workspace.tenant.require(acting_user, Role.ADMIN, "relax a workspace's approval")
+
+
+def _check_shares(workspace: Workspace, spec: WorkspaceSpec, previous: WorkspaceSpec | None, acting_user: User) -> None:
+    """A workspace that is made again inherits no share, since its code may be another."""
+    before = [share.model_dump() for share in previous.share_outputs] if previous else []
+    if [share.model_dump() for share in spec.share_outputs] != before:
+        workspace.tenant.require(acting_user, Role.ADMIN, "change what a workspace shares with other tenants")
+    for index, share in enumerate(spec.share_outputs):
+        if workspace.tenant.name in share.tenants:
+            cause = f"{workspace.tenant.name} is the workspace's own tenant, which can read every output already"
+            raise Invalid({f"spec.shareOutputs[{index}].tenants": cause})
 
 
 def _check_sets(workspace: Workspace, spec: WorkspaceSpec, acting_user: User, *, is_new: bool) -> None:

@@ -11,6 +11,7 @@ from terrace.core.queue import Task, enqueue_on_commit
 from terrace.core.schema import Schema
 from terrace.outputs.content import content_for
 from terrace.outputs.models import OutputSet
+from terrace.outputs.sharing import publish_shares
 from terrace.tenants.models import Role
 from terrace.workspaces.models import Workspace
 from terrace.workspaces.targets import OutputTarget
@@ -37,6 +38,7 @@ def record_outputs(workspace: Workspace, found: dict[str, Any], *, destroyed: bo
     stored.document, stored.destroyed = document, destroyed
     stored.revision += 1
     stored.save()
+    publish_shares(workspace)
     # Without a generation the report reads as pending, so nobody takes the old Secret for the new one.
     workspace.save_fields(delivery_report={"reason": "Pending"})
     enqueue_on_commit(Task.RECONCILE_WORKSPACE, workspace.id)

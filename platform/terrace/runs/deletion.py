@@ -7,6 +7,7 @@ from terrace.accounts.models import User, stand_in
 from terrace.core.errors import Conflict
 from terrace.core.queue import Task, enqueue_on_commit
 from terrace.outputs.actions import record_outputs
+from terrace.outputs.sharing import publish_shares
 from terrace.runs.api.schemas import NewRun
 from terrace.runs.gates import Wait
 from terrace.runs.gates.approvals import unacknowledged_interruption
@@ -92,6 +93,7 @@ def retire(workspace: Workspace, acting_user: User, *, destroyed: bool = False) 
     action = "workspace.abandon" if workspace.deleting_at and not destroyed else "workspace.delete"
     workspace.deleted_at, workspace.deleting_at, workspace.secrets = timezone.now(), None, {}
     workspace.save(update_fields=["deleted_at", "deleting_at", "secrets"])
+    publish_shares(workspace)
     workspace.tenant.audit(acting_user, action, workspace.name, destroyed=destroyed)
     enqueue_on_commit(Task.RECONCILE_WORKSPACE, workspace.id)
     enqueue_on_commit(Task.DISPATCH_RUNS, workspace.tenant_id)

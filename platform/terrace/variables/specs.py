@@ -3,7 +3,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from terrace.core.names import NamespaceName, Rule, VariableKey, WorkspaceName
+from terrace.core.names import NamespaceName, Rule, TenantName, VariableKey, WorkspaceName
 from terrace.core.schema import Schema
 from terrace.variables.references import EnvVarSource
 from terrace_protocol.work import title_of
@@ -25,10 +25,16 @@ class Upstream(Schema):
 
 
 class UpstreamOutput(Upstream):
+    name: WorkspaceName
+    """The workspace that has the output."""
+    tenant: TenantName | None = None
+    """Its tenant. Another tenant must share the output with yours, in `shareOutputs`. Default: this workspace's."""
     namespace: NamespaceName | None = None
-    """Its namespace. Default: the one that `dependsOn` gives for that name, or else this workspace's."""
+    """Its namespace. Default: the one that `dependsOn` gives for that name, or else this workspace's. In another
+    tenant: that tenant's home namespace."""
     key: str = Field(min_length=1, max_length=255)
-    """One of that workspace's `outputs[].key`, or else the name of one of its outputs."""
+    """One of that workspace's `outputs[].key`, or else the name of one of its outputs. In another tenant: always the
+    name of an output."""
 
 
 class Variable(Schema):

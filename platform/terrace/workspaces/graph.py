@@ -1,18 +1,27 @@
-"""Which workspaces of a tenant depend on which, by name."""
+"""Which workspaces of a tenant depend on which, by name. One of another tenant is `<tenant>/<name>`."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from graphlib import CycleError, TopologicalSorter
 from uuid import UUID
 
+from django.db.models import Q
+
 from terrace.core.errors import Invalid
 from terrace.variables.specs import Upstream, UpstreamOutput
-from terrace.workspaces.models import Dependency, Workspace
+from terrace.workspaces.models import Dependency, Share, Workspace
 from terrace.workspaces.specs import WorkspaceSpec
 
 Links = defaultdict[str, list[str]]
 
 
+def is_foreign(upstream: str) -> bool:
+    return "/" in upstream
+
+
 class Graph:
+    """It knows nothing of what lies behind another tenant's workspace."""
+
     def __init__(self, tenant_id: UUID | str) -> None:
         self.upstreams: Links = defaultdict(list)
         self.dependants: Links = defaultdict(list)
@@ -38,6 +47,9 @@ class Graph:
 
 def upstream_name(workspace: Workspace, spec: WorkspaceSpec, link: Upstream) -> str:
     namespace = link.namespace
+    if tenant := _other_tenant(workspace, link):
+        # As it was written: even the name of that tenant's home is none of this one's business.
+        return f"{tenant}/{namespace}:{link.name}" if namespace else f"{tenant}/{link.name}"
     if namespace is None and isinstance(link, UpstreamOutput):
         listed = [item.namespace or workspace.namespace for item in spec.depends_on if item.name == link.name]
         namespace = listed[0] if listed and workspace.namespace not in listed else None
@@ -73,12 +85,75 @@ def store_links(workspace: Workspace, spec: WorkspaceSpec) -> None:
     Dependency.objects.bulk_create(Dependency(workspace=workspace, upstream=name, keys=links[name]) for name in links)
 
 
+def check_no_cycle_across(workspace: Workspace, spec: WorkspaceSpec, previous: WorkspaceSpec | None) -> None:
+    """Call once the links and the shares are stored. An edit that adds neither is never refused.
+
+    No lock spans two tenants, so two edits at one moment can both pass. Their runs then fail on the same check.
+    """
+
+    def consumers(spec: WorkspaceSpec) -> set[str]:
+        return {tenant for share in spec.share_outputs for tenant in share.tenants}
+
+    if previous is None or consumers(spec) - consumers(previous):
+        field, upstreams = "shareOutputs", set(workspace.dependencies.values_list("upstream", flat=True))
+    else:
+        field, upstreams = "", links_of(workspace, spec).keys() - links_of(workspace, previous).keys()
+    if upstream := leading_back(workspace, upstreams):
+        field = field if field and spec.share_outputs else "variables" if is_foreign(upstream) else "dependsOn"
+        raise Invalid({f"spec.{field}": cycle_in_words(upstream)})
+
+
+def cycle_in_words(upstream: str) -> str:
+    """It names only the workspace's own link, since the rest of the cycle is other tenants' business."""
+    return f"closes a cycle across tenants: {upstream} depends on this workspace"
+
+
+def leading_back(workspace: Workspace, upstreams: Iterable[str]) -> str:
+    """The one of these that depends on the workspace by way of other tenants. It takes no lock.
+
+    Only a link that a share answers is followed, so the result tells nothing about a workspace that shares nothing.
+    """
+    if not (upstreams := sorted(upstreams)) or not Share.objects.filter(workspace__tenant=workspace.tenant_id).exists():
+        return ""
+    seen: set[tuple[UUID, str]] = set()
+    for upstream in upstreams:
+        level = {(workspace.tenant_id, upstream)}
+        while level := level - seen:
+            if (workspace.tenant_id, workspace.name) in level:
+                return upstream
+            seen |= level
+            level = _one_step_up(level)
+    return ""
+
+
+def _one_step_up(level: set[tuple[UUID, str]]) -> set[tuple[UUID, str]]:
+    """From an address to the workspace that it stands for, and from a workspace to its upstreams."""
+    by_tenant = defaultdict[UUID, list[str]](list)
+    for tenant_id, name in level:
+        by_tenant[tenant_id].append(name)
+    found: set[tuple[UUID, str]] = set()
+    for tenant_id, names in by_tenant.items():
+        if addresses := list(filter(is_foreign, names)):
+            shares = Share.objects.offered_to(tenant_id).filter(
+                Q(address__in=addresses) | Q(full_address__in=addresses)
+            )
+            found.update(shares.values_list("workspace__tenant", "workspace__name"))
+        if own := set(names).difference(addresses):
+            links = Dependency.objects.filter(workspace__tenant=tenant_id, workspace__deleted_at=None)
+            found.update(links.filter(workspace__name__in=own).values_list("workspace__tenant", "upstream"))
+    return found
+
+
+def _other_tenant(workspace: Workspace, link: Upstream) -> str | None:
+    return link.tenant if isinstance(link, UpstreamOutput) and link.tenant != workspace.tenant.name else None
+
+
 def _check_namespaces(workspace: Workspace, spec: WorkspaceSpec) -> None:
     links: dict[str, Upstream | None] = {f"dependsOn[{index}]": link for index, link in enumerate(spec.depends_on)}
     links |= {f"variables[{index}].dependencyRef": item.dependency_ref for index, item in enumerate(spec.variables)}
     allowed = (None, *workspace.tenant.spec.run_namespaces)
     for path, link in links.items():
-        if link and link.namespace not in allowed:
+        if link and link.namespace not in allowed and not _other_tenant(workspace, link):
             cause = f"{link.namespace} is not a run namespace of the tenant {workspace.tenant.name}"
             raise Invalid({f"spec.{path}.namespace": cause})
 

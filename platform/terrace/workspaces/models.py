@@ -3,7 +3,7 @@ from enum import StrEnum
 from typing import Any, Self
 
 from django.db import models
-from django.db.models import Q
+from django.db.models import OuterRef, Q, Subquery
 from django.dispatch import Signal
 
 from terrace.accounts.models import User
@@ -246,8 +246,8 @@ class Dependency(models.Model):
     """A workspace's link to one whose outputs it uses. Made only under the tenant's lock."""
 
     workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="dependencies")
-    # By name, since it may not exist yet.
-    upstream = models.CharField(max_length=320)
+    # By name, since it may not exist yet. One of another tenant is `<tenant>/<name>`.
+    upstream = models.CharField(max_length=400)
     # Its code reads the upstream with `terraform_remote_state`. Otherwise it is a `dependsOn` or a `dependencyRef`.
     is_read = models.BooleanField(default=False, db_default=False)
     # The number of the last run that did.
@@ -261,3 +261,34 @@ class Dependency(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["workspace", "upstream", "is_read"], name="one_link_of_a_kind")]
+
+
+class ShareQuerySet(models.QuerySet["Share"]):
+    def offered_to(self, tenant_id: uuid.UUID | str) -> Self:
+        return self.filter(consumer=Subquery(Tenant.objects.filter(pk=tenant_id).values("name")))
+
+    def at(self, address: str | OuterRef) -> Self:
+        return self.filter(Q(address=address) | Q(full_address=address))
+
+
+class Share(models.Model):
+    """What a live workspace offers one other tenant, and that tenant's only way to it. outputs/sharing.py writes it.
+
+    A row is replaced and never changed, so its id serves as the revision that a `Dependency` has seen.
+    """
+
+    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="shares")
+    # The tenant's name. It need not exist, and a foreign key would lock its row.
+    consumer = models.CharField(max_length=55)
+    # `<tenant>/<name>`, and the same with a `<namespace>:` even in the tenant's home.
+    address = models.CharField(max_length=400)
+    full_address = models.CharField(max_length=400)
+    # The outputs that it offers now, and a digest of them.
+    names = models.JSONField()
+    digest = SealedJSONField()
+
+    objects = ShareQuerySet.as_manager()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["consumer", "address"], name="one_share_per_consumer")]
+        indexes = [models.Index(fields=["consumer", "full_address"], name="shares_by_full_address")]

@@ -19,7 +19,7 @@ from terrace.workspaces.sources import (
     SshKey,
     VariableFile,
 )
-from terrace.workspaces.targets import OutputMapping, OutputTarget
+from terrace.workspaces.targets import OutputMapping, OutputShare, OutputTarget
 from terrace_protocol.tasks import matches
 
 EngineVersion = Annotated[
@@ -97,6 +97,9 @@ class WorkspaceSpec(Execution):
     of `outputTargets` has a setting of its own."""
     output_targets: list[OutputTarget] = Field([], max_length=100)
     """More Secrets and ConfigMaps to write outputs to."""
+    share_outputs: list[OutputShare] = Field([], max_length=20)
+    """Lets other tenants read outputs, with `dependencyRef` or `terraform_remote_state`. Only an admin can change
+    it."""
     approval: ApprovalChange = ApprovalChange()
     """Makes the tenant's approval rule stricter for this workspace. Only an admin can relax it again."""
     auto_plan: bool = True

@@ -1,11 +1,11 @@
 """The parts of a workspace's spec that say where its outputs go."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from terrace.core.kubernetes_types import Annotations, Labels
-from terrace.core.names import SECRET_KEY, NamespaceName, ObjectName, SecretKey
+from terrace.core.names import SECRET_KEY, NamespaceName, ObjectName, SecretKey, TenantName
 from terrace.core.schema import Schema
 
 
@@ -60,3 +60,15 @@ class OutputTarget(Schema):
     @property
     def address(self) -> tuple[str, str, str]:
         return self.kind, self.namespace or "", self.name
+
+
+class OutputShare(Schema):
+    tenants: list[TenantName] = Field(min_length=1, max_length=100)
+    """The tenants whose workspaces may read the outputs. Terrace does not tell you whether they exist."""
+    keys: list[Annotated[str, Field(min_length=1, max_length=255)]] | None = Field(None, min_length=1, max_length=1000)
+    """The outputs, by their names in the code. One that you name is shared even if it is sensitive. Default: every
+    output that is not sensitive."""
+
+    def covers(self, name: str, *, sensitive: bool) -> bool:
+        """Never by `outputs[].key`, which an editor could point at another output without a run."""
+        return not sensitive if self.keys is None else name in self.keys

@@ -12,11 +12,11 @@ from terrace.runs.gates import Wait
 from terrace.runs.models import NOT_STARTED, SEALED, Run, Status, Trigger, WaitingFor
 from terrace.runs.queueing import note_new_inputs, queue_automatically
 from terrace.runs.readiness import is_destroyed
-from terrace.runs.scheduling.upstream_outputs import UpstreamOutputs, unseen_links
+from terrace.runs.scheduling.upstream_outputs import UpstreamOutputs, awaited_share, unseen_links
 from terrace.runs.scheduling.waiting import queued_message
 from terrace.runs.transitions import end_superseded, hold, release, save
 from terrace.state.models import resource_count
-from terrace.workspaces.graph import Graph
+from terrace.workspaces.graph import Graph, is_foreign
 from terrace.workspaces.models import Adoption, Readiness, Workspace
 
 
@@ -99,7 +99,10 @@ def _with_a_run_under_way(tenant_id: UUID) -> set[str]:
 
 
 def _upstream_ahead(workspace: Workspace, graph: Graph, busy: Set[str]) -> str:
-    direct = graph.declared.get(workspace.name)
+    declared = graph.declared.get(workspace.name, [])
+    direct = [name for name in declared if not is_foreign(name)]
+    if direct != declared and (message := awaited_share(workspace)):
+        return message
     if not direct:
         return ""
     if direct[0] in busy:

@@ -5,46 +5,65 @@ from dataclasses import dataclass
 from typing import Any, Self
 from uuid import UUID
 
-from django.db.models import F, OuterRef, Q, QuerySet, Subquery
+from django.db.models import BigIntegerField, F, OuterRef, Q, QuerySet, Subquery
+from django.db.models.functions import Coalesce
 
 from terrace.core import exact_json
 from terrace.core.errors import Conflict
 from terrace.outputs.content import as_text, output_named
 from terrace.outputs.models import OutputSet
+from terrace.outputs.sharing import shared_outputs
 from terrace.runs.models import Run
-from terrace.workspaces.models import Dependency, Workspace
+from terrace.workspaces.graph import cycle_in_words, is_foreign, leading_back
+from terrace.workspaces.models import Dependency, Share, Workspace
 from terrace.workspaces.references import Document
 from terrace_hcl.text import load_exact
 from terrace_hcl.tfvars import from_json_value
+
+# One wording for every cause, since each would tell something about another tenant.
+NOT_SHARED = "does not exist or is not shared with this tenant"
 
 
 @dataclass(frozen=True)
 class UpstreamOutputs:
     """An upstream's outputs at one moment."""
 
-    stored: OutputSet
     outputs: dict[str, dict[str, Any]]
+    revision: int
+    # None for a workspace of another tenant, of which nothing is known but what it shares.
+    workspace: Workspace | None = None
+    destroyed: bool = False
 
     @classmethod
     def of(cls, tenant_id: UUID, name: str) -> Self | None:
+        """Another tenant's workspace always has an answer, so that the end of a share counts as a change."""
+        if is_foreign(name):
+            revision, outputs = shared_outputs(tenant_id, name)
+            return cls(outputs, revision)
         found = OutputSet.objects.filter(workspace__tenant=tenant_id, workspace__name=name, workspace__deleted_at=None)
         stored = found.select_related("workspace").defer("workspace__secrets").first()
-        return cls(stored, stored.outputs) if stored else None
+        return cls(stored.outputs, stored.revision, stored.workspace, stored.destroyed) if stored else None
 
     def output(self, key: str) -> dict[str, Any] | None:
-        return self.outputs.get(output_named(self.stored.workspace.spec, key))
+        return self.outputs.get(output_named(self.workspace.spec, key) if self.workspace else key)
+
+    def awaited_by(self, link: Dependency) -> str:
+        """A shared output that the link has yet to get for the first time. One that it loses later fails the run."""
+        lacking = (key for key in link.keys if key not in self.outputs)
+        return "" if self.workspace or link.seen_digest is not None else next(lacking, "")
 
     def digest(self, link: Dependency) -> str:
         counted = {key: self.output(key) for key in link.keys} or self.outputs
-        return hashlib.sha256(exact_json.dumps([self.stored.destroyed, counted]).encode()).hexdigest()
+        return hashlib.sha256(exact_json.dumps([self.destroyed, counted]).encode()).hexdigest()
 
     def differs_for(self, link: Dependency) -> bool:
         """A link that no run has used yet has nothing to differ from."""
         return link.seen_digest not in (None, self.digest(link))
 
-    def mark_seen(self, link: Dependency) -> None:
-        link.seen_revision, link.seen_generation = self.stored.revision, self.stored.workspace.generation
-        link.seen_digest = self.digest(link)
+    def mark_seen(self, link: Dependency, *, by_a_run: bool = False) -> None:
+        link.seen_revision, link.seen_generation = self.revision, self.workspace.generation if self.workspace else 0
+        if by_a_run or not self.awaited_by(link):
+            link.seen_digest = self.digest(link)
         # An update, because the plan of a reader may have dropped the link meanwhile.
         seen = {field: getattr(link, field) for field in ("seen_revision", "seen_generation", "seen_digest")}
         Dependency.objects.filter(pk=link.pk).update(**seen)
@@ -60,7 +79,18 @@ def unseen_links() -> QuerySet[Dependency]:
     links = Dependency.objects.filter(workspace__deleted_at=None).alias(
         revision=Subquery(upstream.values("revision")), generation=Subquery(upstream.values("workspace__generation"))
     )
-    return links.filter(Q(revision__gt=F("seen_revision")) | Q(generation__gt=F("seen_generation")))
+    share = Share.objects.filter(consumer=OuterRef("workspace__tenant__name")).at(OuterRef("upstream"))
+    links = links.alias(share_revision=Coalesce(Subquery(share.values("pk")), 0, output_field=BigIntegerField()))
+    has_other_share = Q(upstream__contains="/") & ~Q(seen_revision=F("share_revision"))
+    return links.filter(Q(revision__gt=F("seen_revision")) | Q(generation__gt=F("seen_generation")) | has_other_share)
+
+
+def awaited_share(workspace: Workspace) -> str:
+    """What its runs wait for from other tenants, in words. Their runs and statuses play no part."""
+    for link in workspace.dependencies.filter(upstream__contains="/", seen_digest__isnull=True).order_by("upstream"):
+        if (offer := UpstreamOutputs.of(workspace.tenant_id, link.upstream)) and (key := offer.awaited_by(link)):
+            return f"Waiting for the output {key} of {link.upstream}, which {NOT_SHARED}."
+    return ""
 
 
 def changed_upstream(workspace: Workspace) -> str:
@@ -78,7 +108,9 @@ def take_values(run: Run, fallback: Run | None) -> None:
     if upstreams and not run.plan_only:
         for link in workspace.dependencies.all():
             if outputs_now := upstreams.get(link.upstream):
-                outputs_now.mark_seen(link)
+                outputs_now.mark_seen(link, by_a_run=True)
+        if not run.destroy and (upstream := leading_back(workspace, filter(is_foreign, upstreams))):
+            raise Conflict(f"A dependencyRef {cycle_in_words(upstream)}. Remove it, or end the share.")
     earlier = [entry for entry in fallback.inputs["variables"] if "dependency" in entry] if fallback else []
     for entry in (entry for entry in run.inputs["variables"] if "dependency" in entry):
         name, key = entry["dependency"]["workspace"], entry["dependency"]["key"]
@@ -87,7 +119,8 @@ def take_values(run: Run, fallback: Run | None) -> None:
         elif same := next((item for item in earlier if _is_same_link(item, entry)), None):
             entry |= same
         else:
-            raise Conflict(f"The variable {entry['key']} needs the output {key} of {name}, which is missing or null.")
+            cause = NOT_SHARED if is_foreign(name) else "is missing or null"
+            raise Conflict(f"The variable {entry['key']} needs the output {key} of {name}, which {cause}.")
 
 
 def _as_value(entry: Document, output: dict[str, Any]) -> Document:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from terrace.core.errors import Invalid
-from terrace.ui.forms.links import link_from, link_text
+from terrace.ui.forms.links import output_from, output_text
 from terrace.variables.specs import Variable
 from terrace_protocol.work import title_of
 
@@ -33,7 +33,7 @@ def as_row(stored: dict[str, Any]) -> Row:
     row = {"key": variable.key, "sensitive": variable.sensitive, "origin": variable.slot}
     if link := stored.get("dependencyRef"):
         kind = "env-output" if variable.environment_variable else "output"
-        return row | {"kind": kind, "value": f"{link_text(link)}/{link['key']}"}
+        return row | {"kind": kind, "value": output_text(link)}
     kind = "env" if variable.environment_variable else "hcl" if variable.hcl else "text"
     reference = described_reference(variable)
     return row | {
@@ -71,12 +71,12 @@ def described_reference(variable: Variable) -> str:
             )
         return f"the pod's {target.get('fieldPath') or target['resource']}"
     if link := variable.dependency_ref:
-        return f"the output {link.key} of {link.name}"
+        return f"the output {link.key} of {f'{link.tenant}/' if link.tenant else ''}{link.name}"
     return f"the file {variable.value_from_file}" if variable.value_from_file else ""
 
 
 def _bad_link(row: Row) -> str:
-    name, _, key = row.get("value", "").partition("/")
+    name, _, key = row.get("value", "").rpartition("/")
     if row.get("kind") in OUTPUT_KINDS and not (name.strip() and key.strip()):
         return "must name a workspace and its output, as in network/vpc_id. For a value of its own, choose another kind"
     return ""
@@ -112,8 +112,7 @@ def _variable(row: Row, stored: dict[str, Any]) -> dict[str, Any]:
     if reference and value == shown["value"]:
         return variable | reference
     if kind in OUTPUT_KINDS:
-        name, _, key = value.partition("/")
-        return variable | {"dependencyRef": link_from(name) | {"key": key.strip()}}
+        return variable | {"dependencyRef": output_from(value)}
     # An empty box leaves a hidden or absent value as it is.
     is_left = not value and (variable.get("sensitive") or (stored and not reference and "value" not in stored))
     return variable if is_left else variable | {"value": value}

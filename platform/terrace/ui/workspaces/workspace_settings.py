@@ -35,6 +35,7 @@ PLACED = {
         "Output delivery",
         "outputName outputNamespace outputFormat allOutputs outputs restartConsumers outputTargets",
     ),
+    "sharing": ("Sharing", "shareOutputs"),
     "approval": ("Approval", "approval"),
     "drift": ("Drift", "drift"),
     "tasks": ("Tasks", "tasks"),
