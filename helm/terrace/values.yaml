@@ -287,6 +287,11 @@ networkPolicy:
 admissionPolicy:
   enabled: true
 
+# Lets workspaces with `restartConsumers` restart the workloads that use their outputs. The worker then may list and
+# patch Deployments, StatefulSets and DaemonSets, in each granted namespace where a workspace asks for that.
+restartConsumers:
+  enabled: false
+
 crds:
   install: true
 

@@ -19,7 +19,7 @@ def kubectl():
 
 @pytest.fixture(scope="session")
 def release(kubectl, tmp_path_factory, worker_id):
-    """The chart with only its two images set, in a namespace that enforces restricted Pod Security."""
+    """The chart with little but its two images set, in a namespace that enforces restricted Pod Security."""
     release = Release(kubectl, os.environ.get("TERRACE_TEST_SERVER_IMAGE", "localhost/terrace-server:test"))
     # Tests that run side by side share one install.
     with (tmp_path_factory.getbasetemp().parent / "release.lock").open("w") as lock:

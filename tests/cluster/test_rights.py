@@ -8,7 +8,7 @@ from tests.support.waiting import eventually
 ACCOUNT = f"system:serviceaccount:{NAMESPACE}:terrace-"
 GROUP = "run.terraform-operator.io"
 RBAC = "rbac.authorization.k8s.io"
-ROLES = ["terrace-worker-outputs", "terrace-worker-runs"]
+ROLES = ["terrace-worker-outputs", "terrace-worker-runs", "terrace-worker-restarts"]
 KINDS = ["tenants", "clusterpolicysets", "policysets", "variablesets", "terraforms"]
 EVERYWHERE = {
     "web": {"tokenreviews.authentication.k8s.io [] [] [create]"},
@@ -87,6 +87,7 @@ def test_rights_in_a_namespace_last_as_long_as_its_grant(api, kubectl):
     ("namespace", "role", "account", "cause"),
     [
         ("default", ROLES[0], "worker", ""),
+        ("kube-system", ROLES[2], "worker", "kube-*"),
         (NAMESPACE, ROLES[0], "worker", "own namespace"),
         ("kube-system", ROLES[1], "worker", "kube-*"),
         ("default", ROLES[0], "web", "only to itself"),

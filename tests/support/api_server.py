@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
 from terrace.cluster import client
+from terrace.core.schema import merge_patch
 
 
 class ApiServer(ThreadingHTTPServer):
@@ -55,10 +56,12 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers.get("Content-Length") or 0)) or "{}")
         api.requests.append((self.command, plural, name))
         found = api.objects.get((namespace, plural, name))
-        if status := api.failing.get(plural):
+        if status := api.failing.get(plural) or api.failing.get((self.command, plural)):
             self.answer(status, {"message": "the server is unwell"})
         elif self.command in ("POST", "PUT"):
             self.answer(200, api.put(plural, body["metadata"]["name"], namespace, **body))
+        elif self.command == "PATCH" and found:
+            self.answer(200, api.put(plural, name, namespace, **merge_patch(found, body)))
         elif not name:
             items = [item for key, item in api.objects.items() if key[:2] == (namespace, plural)]
             self.answer(200, {"items": [item for item in items if _is_selected(item, parse_qs(address.query))]})
@@ -68,7 +71,7 @@ class _Handler(BaseHTTPRequestHandler):
             api.after_read(name)
             self.answer(200 if found else 404, found or {"message": "not found"})
 
-    do_GET = do_POST = do_PUT = do_DELETE = handle_any
+    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = handle_any
 
     def answer(self, status, body):
         data = json.dumps(body).encode()

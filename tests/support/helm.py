@@ -55,6 +55,9 @@ class Release:
             self.kubectl.namespace(NAMESPACE)
         # No test may poll a made-up git host, unless it asks for polling.
         values["settings"] = {"gitPollSeconds": 0} | values.get("settings", {})
+        if chart == CHART:
+            # So that its test needs no upgrade. The role is bound only where a workspace asks for it.
+            values.setdefault("restartConsumers", {"enabled": True})
         if outside := os.environ.get("TERRACE_TEST_RUNNER_URL"):
             # So that a test can serve a provider without an upgrade.
             values["mirror"] = {"providerSources": [f"registry.opentofu.org={outside}"]} | values.get("mirror", {})

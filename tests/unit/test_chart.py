@@ -313,3 +313,21 @@ def test_the_issuers_ingress_opens_only_its_two_documents():
     web = env(pods(manifests)["web"])
     assert web["TERRACE_IDENTITY_ISSUER"] == f"https://{rule['host']}" == "https://id.example.com"
     assert "id.example.com" in web["TERRACE_ALLOWED_HOSTS"]
+
+
+def test_only_the_operator_gives_the_right_to_restart_workloads():
+    def mentions(manifests):
+        rules = named(manifests, "ClusterRole", "terrace-worker")["rules"]
+        bindable = [name for rule in rules if rule["verbs"] == ["bind"] for name in rule["resourceNames"]]
+        policy = named(manifests, "ValidatingAdmissionPolicy", "terrace-worker")
+        return ["terrace-worker-restarts" in str(part) for part in (bindable, policy)] + [
+            "daemonsets" in str(manifests)
+        ]
+
+    turned_on = render({"restartConsumers": {"enabled": True}})
+
+    assert (mentions(render()), mentions(turned_on)) == ([False] * 3, [True] * 3)
+    assert [rule["verbs"] for rule in named(turned_on, "ClusterRole", "terrace-worker-restarts")["rules"]] == [
+        ["list", "patch"]
+    ]
+    assert not any("restarts" in item["roleRef"]["name"] for item in turned_on if "roleRef" in item)

@@ -77,6 +77,8 @@ securityContext:
 {{- /* Web too checks a workspace against these, and names the image in evidence. */}}
 - {name: TERRACE_RUNNER_IMAGE, value: {{ include "terrace.image" (list . .Values.runner.image) | quote }}}
 - {name: TERRACE_RUNNER_POD, value: {{ set (omit .Values.runner "image") "imagePullPolicy" .Values.runner.image.pullPolicy | toJson | quote }}}
+{{- /* Web too says whether workloads are restarted. */}}
+- {name: TERRACE_RESTART_CONSUMERS, value: {{ .Values.restartConsumers.enabled | quote }}}
 {{- /* The worker too decides whose approval counts. */}}
 - {name: TERRACE_OIDC_ADMIN_GROUP, value: {{ .Values.oidc.adminGroup | quote }}}
 - {name: TERRACE_OIDC_ROLE_SECONDS, value: {{ int64 .Values.oidc.roleSeconds | quote }}}

@@ -19,10 +19,10 @@ spec:
       message: Terrace's worker may not bind a role in Terrace's own namespace or in kube-*.
     - expression: >-
         object.roleRef.kind == 'ClusterRole' && object.metadata.name == object.roleRef.name &&
-        object.roleRef.name in ['{{ $worker }}-runs', '{{ $worker }}-outputs'] &&
+        object.roleRef.name in ['{{ $worker }}-runs', '{{ $worker }}-outputs'{{ if .Values.restartConsumers.enabled }}, '{{ $worker }}-restarts'{{ end }}] &&
         object.subjects.all(subject, subject.kind == 'ServiceAccount' && subject.name == '{{ $worker }}' &&
         has(subject.namespace) && subject.namespace == '{{ .Release.Namespace }}')
-      message: Terrace's worker may bind only its own two roles, and only to itself.
+      message: Terrace's worker may bind only its own roles, and only to itself.
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -3816,7 +3816,8 @@ spec:
                 description: '`Ready` is True while the resources match the spec. `OutputsDelivered` is True while every target
                   holds the current outputs. `Drifted` follows `drift`, and is Unknown without a successful check. `Suspended`
                   and `Deleting` appear only while True. `Projected` is False if Terrace cannot write the custom resource
-                  of a workspace that the API owns. `StateAdopted` appears if another operator may have left a state.'
+                  of a workspace that the API owns. `StateAdopted` appears if another operator may have left a state. `ConsumersRestarted`
+                  appears with `restartConsumers`, and is True while no restart is due.'
                 items:
                   description: A Kubernetes condition, for `kubectl wait`.
                   properties:

@@ -61,11 +61,17 @@ rules:
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [rolebindings]
     verbs: [get, delete]
-    resourceNames: [{{ $name }}-worker-runs, {{ $name }}-worker-outputs]
+    # The third also while restarts are off, to remove the bindings from when they were on.
+    resourceNames: [{{ $name }}-worker-runs, {{ $name }}-worker-outputs, {{ $name }}-worker-restarts]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles]
     verbs: [bind]
-    resourceNames: [{{ $name }}-worker-runs, {{ $name }}-worker-outputs]
+    resourceNames:
+      - {{ $name }}-worker-runs
+      - {{ $name }}-worker-outputs
+      {{- if .Values.restartConsumers.enabled }}
+      - {{ $name }}-worker-restarts
+      {{- end }}
 ---
 # The worker binds this in each run namespace.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -90,6 +96,17 @@ metadata:
   labels: {{- include "terrace.labels" (list . "worker") | nindent 4 }}
 rules:
   - {apiGroups: [""], resources: [secrets, configmaps], verbs: [get, list, create, update, delete]}
+{{- if .Values.restartConsumers.enabled }}
+---
+# The worker binds this in each granted namespace where a target has `restartConsumers`.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-worker-restarts
+  labels: {{- include "terrace.labels" (list . "worker") | nindent 4 }}
+rules:
+  - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [list, patch]}
+{{- end }}
 {{- with .Values.imagePullSecrets }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -63,6 +63,7 @@ SENTENCES = {
     "state.source_changed": "The Secret {secret} changed after {target} had adopted its state",
     "outputs.reveal": "{actor} revealed the sensitive outputs of {target}",
     "outputs.take_over": "{actor} let {target} take over the Secret {secret}",
+    "outputs.restart": "{actor} restarted the workloads that use the {object} of {target}",
     "outputs.adopt": "{actor} took over the Secret {secret} for {target}",
     "code.upload": "{actor} uploaded code to {target}",
     "code.adopt": "{actor} made an upload the code of {target}",

@@ -73,6 +73,10 @@ class Kind:
         metadata = changed["metadata"]
         return _call("PUT", self._path(metadata.get("namespace", ""), metadata["name"], subresource), changed)
 
+    def patch(self, namespace: str, name: str, change: Object) -> Object:
+        """A merge patch. Terrace becomes the manager of only the fields in it."""
+        return _call("PATCH", self._path(namespace, name), change, {"fieldManager": "terrace"})
+
     def delete(self, namespace: str, name: str, uid: str | None = None, *, grace_seconds: int | None = None) -> None:
         options = {
             "propagationPolicy": "Background",
@@ -110,6 +114,9 @@ QUOTAS = Kind("v1", "ResourceQuota", "resourcequotas")
 PODS = Kind("v1", "Pod", "pods")
 EVENTS = Kind("v1", "Event", "events")
 JOBS = Kind("batch/v1", "Job", "jobs")
+DEPLOYMENTS = Kind("apps/v1", "Deployment", "deployments")
+STATEFUL_SETS = Kind("apps/v1", "StatefulSet", "statefulsets")
+DAEMON_SETS = Kind("apps/v1", "DaemonSet", "daemonsets")
 LEASES = Kind("coordination.k8s.io/v1", "Lease", "leases")
 TOKEN_REVIEWS = Kind("authentication.k8s.io/v1", "TokenReview", "tokenreviews")
 ROLE_BINDINGS = Kind("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings")
@@ -170,7 +177,10 @@ def _send(
     api = connect()
     from kubernetes.client import ApiException
 
-    headers = {"Accept": accept, "Content-Type": "application/json"}
+    headers = {
+        "Accept": accept,
+        "Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json",
+    }
     request = api.param_serialize(
         method, path, query_params=list(query.items()), header_params=headers, body=body, auth_settings=["BearerToken"]
     )

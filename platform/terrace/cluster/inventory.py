@@ -1,5 +1,6 @@
 """Writes and removes objects that have one owner. Never server-side apply: that merges into a stranger's object."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from uuid import UUID
 
@@ -32,9 +33,17 @@ class NotOurs(Exception):
 
 
 def place(
-    manifest: Object, owner_id: UUID, tenant_id: UUID, made_from: str = "", added_metadata: Object | None = None
+    manifest: Object,
+    owner_id: UUID,
+    tenant_id: UUID,
+    made_from: str = "",
+    added_metadata: Object | None = None,
+    before_write: Callable[[Object | None], None] | None = None,
 ) -> Object:
-    """Make the object exist with the manifest's metadata and exactly its data or spec. What others labelled stays."""
+    """Make the object exist with the manifest's metadata and exactly its data or spec. What others labelled stays.
+
+    `before_write` gets the object whose data is about to be replaced, or None if it is about to be created.
+    """
     kind, metadata = KINDS[manifest["kind"]], manifest["metadata"]
     namespace, name = metadata.get("namespace", ""), metadata["name"]
     field = "data" if kind.name in OUTPUT_KINDS else "spec"
@@ -46,6 +55,8 @@ def place(
     if not row.pk and (live is None or _owns(row, live)):
         row, _ = Placed.objects.get_or_create(**place, defaults={"tenant_id": tenant_id})
     if live is None:
+        if before_write:
+            before_write(None)
         live = kind.create_once(manifest) or kind.get(namespace, name)
     if live is None:
         raise ClusterError(409, f"The {kind.name} {name} is being deleted and made by someone else.")
@@ -55,6 +66,8 @@ def place(
         raise NotOurs(_whose(kind, live), live)
     merged = {part: _merged(row, part, live["metadata"], metadata) for part in METADATA}
     differs = live.get(field, {}) != manifest[field]
+    if differs and before_write:
+        before_write(live)
     if differs and live.get("immutable"):
         kind.delete(namespace, name, live["metadata"]["uid"])
         live = kind.create(manifest)

@@ -19,6 +19,7 @@ from terrace.cluster.client import (
     ignoring,
 )
 from terrace.cluster.delivery.outputs import deliver, delivery_fingerprint
+from terrace.cluster.delivery.restarts import restarts_out_of_line
 from terrace.cluster.manifests import TENANT_LABEL
 from terrace.cluster.models import Placed
 from terrace.cluster.namespaces.access import Right, bind, unbind_unused
@@ -68,6 +69,8 @@ def reconcile_tenant(tenant_id: UUID | str) -> None:
     for address in sorted(changed, key=lambda address: kinds.index(address.kind)):
         enqueue_on_commit(Task.RECONCILE_RESOURCE, str(address))
     for workspace_id in _deliveries_out_of_line(tenant):
+        enqueue_on_commit(Task.RECONCILE_WORKSPACE, workspace_id)
+    for workspace_id in restarts_out_of_line(tenant.id):
         enqueue_on_commit(Task.RECONCILE_WORKSPACE, workspace_id)
     reconcile_resource(Address.of(tenant))
     remove_stale_pull_secrets(tenant)

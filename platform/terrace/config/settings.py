@@ -38,6 +38,7 @@ RUNNER_POD = env.document("RUNNER_POD")
 ASSIGNED_IDS = env.choice("ASSIGNED_IDS", "false", "true") == "true"
 PULL_SECRETS = env.words("PULL_SECRETS", "")
 WORKER_ACCOUNT = env.text("WORKER_ACCOUNT", "")
+RESTART_CONSUMERS = env.choice("RESTART_CONSUMERS", "false", "true") == "true"
 SERIAL_CONFIG_MAP = env.text("SERIAL_CONFIG_MAP", "")
 PRIVATE_CA = env.file_content("CA_FILE")
 KNOWN_HOSTS = env.text("KNOWN_HOSTS", "")

@@ -189,6 +189,7 @@ def values_schema() -> Shape:
             enabled=FLAG, metricsFrom=list_of(closed(podSelector=OBJECT, namespaceSelector=OBJECT, ipBlock=OBJECT))
         ),
         admissionPolicy=closed(enabled=FLAG),
+        restartConsumers=closed(enabled=FLAG),
         crds=closed(install=FLAG),
         settings=closed(
             logLevel=one_of("DEBUG", "INFO", "WARNING", "ERROR"),

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from uuid import UUID
 
+from django.conf import settings
 from django.utils import timezone
 
-from terrace.outputs.models import ConsumedObject, Restarts
+from terrace.core.queue import Task, enqueue_on_commit
+from terrace.outputs.models import ConsumedObject
 
 # Workloads are listed on demand, and at most this often while no restart is due.
 FRESH_FOR = timedelta(seconds=10)
@@ -49,7 +51,7 @@ class Consumers:
     @classmethod
     def of(cls, row: ConsumedObject) -> "Consumers":
         workloads = [Workload(**stored) for stored in row.workloads]
-        return cls(workloads, row.listed_at, row.restarts == Restarts.OFF, row.problem)
+        return cls(workloads, row.listed_at, not settings.RESTART_CONSUMERS, row.problem)
 
 
 def consumers_of(workspace_ids: Iterable[UUID]) -> dict[UUID, dict[tuple[str, str, str], Consumers]]:
@@ -61,3 +63,9 @@ def consumers_of(workspace_ids: Iterable[UUID]) -> dict[UUID, dict[tuple[str, st
     for row in ConsumedObject.objects.filter(workspace__in=list(found)).defer("digests"):
         found[row.workspace_id][row.address] = Consumers.of(row)
     return found
+
+
+def list_again(workspace_id: UUID, consumers: Iterable[Consumers]) -> None:
+    """Nothing lists workloads periodically, so whoever shows them asks the worker for a newer list."""
+    if any(item.is_stale for item in consumers):
+        enqueue_on_commit(Task.RECONCILE_WORKSPACE, workspace_id)

@@ -197,6 +197,11 @@ class Workspace(Owned):
         return bool(self.document.get("suspend"))
 
     @property
+    def restarts_consumers(self) -> bool:
+        """For any of its targets."""
+        return any(part.get("restartConsumers") for part in (self.document, *self.document.get("outputTargets", [])))
+
+    @property
     def lock_in_words(self) -> str:
         """Empty unless a person holds the lock."""
         if not (lock := self.state_lock):

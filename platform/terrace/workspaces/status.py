@@ -92,6 +92,10 @@ NOT_READY: dict[str, str] = {
     Readiness.OVERRIDDEN: "The last apply was given a variable that differs from the spec's. A plain run undoes that.",
     Readiness.DESTROYED: "A run destroyed the resources. Nothing rebuilds them until someone queues a run.",
 }
+RESTARTS_OFF = (
+    "No workload is restarted, so running pods keep their old values: this installation has restarts turned off. "
+    "Its operator turns them on with `restartConsumers.enabled` in the chart."
+)
 DRIFT_CONDITIONS = {
     DriftResult.CLEAN.value: (False, "Clean"),
     DriftResult.DRIFTED.value: (True, "Drifted"),
@@ -136,7 +140,8 @@ class WorkspaceStatus(OwnedStatus):
     """`Ready` is True while the resources match the spec. `OutputsDelivered` is True while every target holds the
     current outputs. `Drifted` follows `drift`, and is Unknown without a successful check. `Suspended` and `Deleting`
     appear only while True. `Projected` is False if Terrace cannot write the custom resource of a workspace that the API
-    owns. `StateAdopted` appears if another operator may have left a state."""
+    owns. `StateAdopted` appears if another operator may have left a state. `ConsumersRestarted` appears with
+    `restartConsumers`, and is True while no restart is due."""
 
 
 def status_of(workspace: Workspace) -> WorkspaceStatus:
@@ -145,6 +150,8 @@ def status_of(workspace: Workspace) -> WorkspaceStatus:
     run_status, ready = _readiness(workspace)
     conditions = [ready, delivery_condition(workspace), _drift_condition(workspace)]
     conditions += [*workspace.projection_conditions, *workspace.adoption_conditions]
+    if workspace.restarts_consumers:
+        conditions.append(_restart_condition(workspace))
     if workspace.is_suspended:
         conditions.append(condition("Suspended", True, "Suspended", "No run starts until `suspend` is removed."))
     if workspace.deleting_at:
@@ -192,6 +199,16 @@ def _drift_condition(workspace: Workspace) -> Condition:
     if report := workspace.drift_report:
         return condition("Drifted", *DRIFT_CONDITIONS[report["result"]], report["message"])
     return condition("Drifted", None, "NotChecked", "No drift check has given a result.")
+
+
+def _restart_condition(workspace: Workspace) -> Condition:
+    if settings.IN_CLUSTER_MODE and not settings.RESTART_CONSUMERS:
+        return condition("ConsumersRestarted", False, "TurnedOff", RESTARTS_OFF)
+    if found := workspace.current_delivery.get("restarts"):
+        return condition("ConsumersRestarted", found["holds"], found["reason"], found["message"])
+    return condition(
+        "ConsumersRestarted", None, "NotDelivered", "Workloads are restarted once the outputs are delivered."
+    )
 
 
 def delivery_condition(workspace: Workspace) -> Condition:

@@ -7,6 +7,8 @@ from django.db import transaction
 
 from terrace.cluster import inventory, manifests
 from terrace.cluster.client import SECRETS, ClusterError
+from terrace.cluster.delivery.changes import ChangeRecorder
+from terrace.cluster.delivery.restarts import restart_consumers
 from terrace.cluster.delivery.takeover import take_over, why_never
 from terrace.cluster.models import Placed
 from terrace.core.measures import DELIVERY_FAILURES
@@ -50,6 +52,8 @@ def deliver(workspace: Workspace) -> None:
         # A renamed output Secret stays until its successor is written.
         has_successor = next(iter(outcomes.values())).written
         kept = [row for row in rows if row.address in outcomes or (row.added_metadata is None and not has_successor)]
+    if not stored or stored.destroyed or workspace.deleted_at:
+        workspace.consumed_objects.all().delete()
     granted = workspace.tenant.spec.granted_namespaces
     for row in rows:
         if row.namespace not in granted or row not in kept:
@@ -59,10 +63,14 @@ def deliver(workspace: Workspace) -> None:
 def _write_all(workspace: Workspace, stored: OutputSet) -> dict[tuple[str, str, str], DeliveryResult]:
     outputs, outcomes = stored.outputs, dict[tuple[str, str, str], DeliveryResult]()
     made_from = delivery_fingerprint(workspace, stored.revision)
-    for target in workspace.output_targets:
+    targets, granted = workspace.output_targets, workspace.tenant.spec.granted_namespaces
+    consumed = {target.address for target in targets if target.restart_consumers and target.namespace in granted}
+    for target in targets:
         # A change of the tenant's default namespace can make two targets one.
         if target.address not in outcomes:
-            outcomes[target.address] = _write(workspace, target, outputs, made_from)
+            outcomes[target.address] = _write(
+                workspace, target, outputs, made_from, is_consumed=target.address in consumed
+            )
     failures = [outcome for outcome in outcomes.values() if outcome.reason != DELIVERED]
     for failure in failures:
         DELIVERY_FAILURES.count(failure.reason)
@@ -81,12 +89,20 @@ def _write_all(workspace: Workspace, stored: OutputSet) -> dict[tuple[str, str, 
         "/".join(address): outcome.conflicting for address, outcome in outcomes.items() if outcome.conflicting
     }:
         report["conflicting_secrets"] = conflicting_secrets
+    if restarts := restart_consumers(workspace, consumed):
+        report["restarts"] = restarts
     _report(workspace, stored, report)
     return outcomes
 
 
 def _write(
-    workspace: Workspace, target: OutputTarget, outputs: dict[str, Any], made_from: str, *, may_take: bool = True
+    workspace: Workspace,
+    target: OutputTarget,
+    outputs: dict[str, Any],
+    made_from: str,
+    *,
+    is_consumed: bool,
+    may_take: bool = True,
 ) -> DeliveryResult:
     kind, namespace, name = target.address
     if namespace not in workspace.tenant.spec.granted_namespaces:
@@ -99,18 +115,22 @@ def _write(
     manifest = manifests.output_object(workspace, target, content.data)
     is_further = target.address != (SECRETS.name, *workspace.output_target)
     added = {"labels": sorted(target.labels), "annotations": sorted(target.annotations)} if is_further else None
+    recorder = ChangeRecorder(workspace, manifest) if is_consumed else None
+    before_write = recorder.before_write if recorder else None
     try:
         try:
-            inventory.place(manifest, workspace.id, workspace.tenant_id, made_from, added)
+            inventory.place(manifest, workspace.id, workspace.tenant_id, made_from, added, before_write)
         except inventory.NotOurs as error:
             if may_take and take_over(workspace, error.live):
-                return _write(workspace, target, outputs, made_from, may_take=False)
+                return _write(workspace, target, outputs, made_from, is_consumed=is_consumed, may_take=False)
             conflicting = {"uid": error.live["metadata"]["uid"], "never": str(why_never(workspace, error.live) or "")}
             return DeliveryResult("Conflict", str(error), conflicting=conflicting)
     except ClusterError as error:
         if error.status == 404:
             return DeliveryResult("NamespaceMissing", f"The namespace {namespace} does not exist yet.")
         return DeliveryResult("ClusterError", f"The {kind} {namespace}/{name} could not be written: {error}")
+    if recorder:
+        recorder.after_delivery()
     return _written(target, content)
 
 

@@ -1,4 +1,4 @@
-"""The worker's rights inside a namespace. It holds none until it binds one of two narrow ClusterRoles there."""
+"""The worker's rights inside a namespace. It holds none until it binds one of its narrow ClusterRoles there."""
 
 from enum import StrEnum
 from uuid import UUID
@@ -9,11 +9,14 @@ from terrace.cluster import manifests
 from terrace.cluster.client import ROLE_BINDINGS, ClusterError
 from terrace.cluster.models import Placed
 from terrace.cluster.namespaces.checked import check_again, is_checked, note_checked
+from terrace.outputs.models import ConsumedObject
 
 
 class Right(StrEnum):
     RUNS = "runs"
     OUTPUTS = "outputs"
+    # Bound only where a target has `restartConsumers`.
+    RESTARTS = "restarts"
 
     @property
     def role(self) -> str:
@@ -47,8 +50,14 @@ def unbind_unused(tenant_id: UUID | str, run_namespaces: list[str], granted: lis
     """A binding goes once the tenant's last object there has, unless another tenant needs it."""
     rows = Placed.objects.filter(tenant_id=tenant_id)
     occupied = set(rows.exclude(kind=ROLE_BINDINGS.name).values_list("namespace", flat=True).distinct())
-    for row in rows.filter(kind=ROLE_BINDINGS.name).exclude(namespace__in=occupied):
-        if row.namespace in {Right.RUNS.role: run_namespaces, Right.OUTPUTS.role: granted}.get(row.name, []):
+    needed = {Right.RUNS.role: run_namespaces, Right.OUTPUTS.role: granted}
+    for row in rows.filter(kind=ROLE_BINDINGS.name):
+        if row.name == Right.RESTARTS.role:
+            # Removing an object takes no restart, so this one need not wait for that.
+            consumed = ConsumedObject.objects.filter(tenant_id=tenant_id, namespace=row.namespace)
+            if settings.RESTART_CONSUMERS and row.namespace in granted and consumed.exists():
+                continue
+        elif row.namespace in occupied or row.namespace in needed.get(row.name, []):
             continue
         sharers = Placed.objects.filter(kind=row.kind, namespace=row.namespace, name=row.name).exclude(pk=row.pk)
         # A row from an install under another name is forgotten: this worker has no right to that binding.

@@ -39,7 +39,7 @@ def prepare_run_namespace(name: str, tenant_id: UUID) -> None:
         return
     wanted = manifests.namespace(name, tenant_id)
     namespace = NAMESPACES.get("", name) or NAMESPACES.create_once(wanted) or NAMESPACES.get("", name)
-    for right in Right:
+    for right in (Right.RUNS, Right.OUTPUTS):
         bind(right, name, tenant_id)
     accounts: dict[str, dict[str, str]] = {DEFAULT_ACCOUNT: {}}
     for account in spec.service_accounts:

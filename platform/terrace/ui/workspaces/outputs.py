@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from django.conf import settings
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
@@ -18,13 +19,14 @@ from terrace.outputs.actions import (
     was_quoted,
     why_barred,
 )
+from terrace.outputs.consumers import consumers_of, list_again
 from terrace.outputs.content import absent_in_words, content_for
 from terrace.tenants.models import Role
 from terrace.ui.common.pages import page, posted, refusal_as_message
 from terrace.ui.common.yaml_text import as_yaml
 from terrace.ui.workspaces.workspace_tabs import tab_context
 from terrace.workspaces.models import Workspace
-from terrace.workspaces.status import delivery_condition
+from terrace.workspaces.status import RESTARTS_OFF, delivery_condition
 from terrace.workspaces.targets import OutputTarget
 
 
@@ -32,7 +34,14 @@ from terrace.workspaces.targets import OutputTarget
 def show(request: HttpRequest, user: User, workspace: Workspace) -> HttpResponse:
     context = tab_context(workspace, user) | outputs_context(request, workspace, user)
     spec, outputs = workspace.spec, dict(context["outputs"])
+    consumers = consumers_of([workspace.id])[workspace.id]
+    list_again(workspace.id, consumers.values())
+    context |= {
+        "has_cluster": settings.IN_CLUSTER_MODE,
+        "restarts_off": "" if settings.RESTART_CONSUMERS else RESTARTS_OFF,
+    }
     for delivery in context["deliveries"]:
+        delivery["consumers"] = consumers.get(delivery["target"].address)
         content = content_for(delivery["target"], spec, outputs)
         # Before the first apply, the keys that the spec names are all there is to go by.
         keys = list(content.data) if outputs else delivery["target"].keys or [item.secret_key for item in spec.outputs]
