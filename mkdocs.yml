@@ -70,6 +70,7 @@ nav:
           - guides/modules.md
           - guides/notifications.md
       - Maintain:
+          - guides/fleet.md
           - guides/drift.md
           - guides/failed-runs.md
           - guides/state.md

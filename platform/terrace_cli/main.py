@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from terrace_cli.commands import login, module, moving, planning, policy, runs, state
+from terrace_cli.commands import login, module, moving, planning, policy, runs, state, workspaces
 from terrace_cli.commands.common import ClientCommand, Commands
 from terrace_cli.errors import Problem
 
@@ -14,6 +14,7 @@ for command in (login.login, login.logout, planning.plan, planning.apply, runs.a
 app.command("import", cls=ClientCommand)(moving.import_manifests)
 app.command("import hcp", cls=ClientCommand)(moving.import_hcp)
 app.command(cls=ClientCommand)(moving.discover)
+app.add_typer(workspaces.app, name="workspaces")
 app.add_typer(runs.app, name="runs")
 app.add_typer(state.app, name="state")
 app.add_typer(policy.app, name="policy")

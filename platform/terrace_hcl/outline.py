@@ -5,7 +5,7 @@ The Python parsers each reject some valid expressions, and one such expression m
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from terrace_hcl.text import Unreadable, line_counter
 
@@ -39,6 +39,8 @@ class Attribute:
     expression: str
     # Its value, if it is a plain string or heredoc.
     string: str | None
+    # Where the expression begins in the text.
+    at: int = field(default=0, compare=False)
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ class Block:
     line: int
     labels: list[str]
     body: str
+    # Where the body begins in the text.
+    at: int = field(default=0, compare=False)
 
 
 def outline(text: str) -> Iterator[Attribute | Block]:
@@ -86,9 +90,9 @@ def _statement(text: str, spans: list[tuple[int, int]], line: int) -> Attribute 
             string = _string(rest[1]) if len(rest) == 2 else None
         except (ValueError, OverflowError):
             raise Unreadable(line, f"{INVALID}: an escape stands for no character") from None
-        return Attribute(name, line, text[spans[2][0] : spans[-1][1]], string)
+        return Attribute(name, line, text[spans[2][0] : spans[-1][1]], string, spans[2][0])
     if NAME.fullmatch(name) and rest and rest[-1].startswith("{"):
-        return Block(name, line, [label.strip('"') for label in rest[:-1]], rest[-1][1:-1])
+        return Block(name, line, [label.strip('"') for label in rest[:-1]], rest[-1][1:-1], spans[-1][0] + 1)
     raise Unreadable(line, f'{INVALID}: each setting is name = "value"')
 
 

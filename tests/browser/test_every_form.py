@@ -26,6 +26,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:StreamingHttpResponse must consu
 PARTS = 6
 # These two write no more than a session, and have no sign-in that could expire.
 NOT_WALKED = {"accounts/login/", "accounts/logout/"}
+# A preview leaves no audit event to count. test_fleet.py presses its button.
+NOT_WALKED |= {"new/bulk-action/"}
 # Audit events that a refused form, or the page after it, may rightly leave.
 NO_CHANGES = ["user.sign_in_failed", "state.compare"]
 DELETION = "settings/?section=deletion"
@@ -54,6 +56,8 @@ FORMS = {
     "new/tenant/": Form("/new/tenant/", {"^name$": "{s.name}"}),
     "new/workspace/": Form("/new/workspace/?tenant={s.name}", {"^tenant$": "{s.tenant_name}", **NEW, **CODE}),
     "new/variable-set/": Form("/new/variable-set/?tenant={s.name}", {"^tenant$": "{s.tenant_name}", **NEW}),
+    "bulk-actions/<id>/start/": Form("{s.bulk_preview}"),
+    "bulk-actions/<id>/stop/": Form("{s.bulk_under_way}"),
     "T/members/": Form("{s.grouped}members/", {r"\.name$": "renamed"}, "Save"),
     "T/members/save/": Form("{s.members}", {"role": "editor"}, "Change"),
     "T/members/remove/": Form("{s.members}"),

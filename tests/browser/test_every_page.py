@@ -72,7 +72,9 @@ def fill(api, label):
     shared = api.http.post("policy-sets/", json={"name": "app", "spec": policies | {"tenants": [MARKUP]}})
     assert shared.status_code in (201, 409)
     tasks = [{"for": ["postplan"], "script": {"inline": f"true\n# {MARKUP}"}}]
-    workspace = tenant.workspace(inline=CODE, variables=variables, tasks=tasks, allOutputs=True)
+    workspace = tenant.workspace(
+        inline=CODE, variables=variables, tasks=tasks, allOutputs=True, description=MARKUP, labels={"a": MARKUP}
+    )
     identity = {**CLOUDS, "vault": vault_at("https://vault.example.com") | {"planRole": None}}
     tenant.workspace("dependant", inline="# none", dependsOn=[{"name": "app"}], autoPlan=False, identity=identity)
     workspace.run.reaches("applied")
@@ -83,6 +85,8 @@ def fill(api, label):
     module = packed({"main.tf": f'variable "a" {{ description = {json.dumps(MARKUP)} }}', "README.md": MARKUP})
     assert api.http.put(f"{tenant.path}modules/app/aws/1.0.0/", content=module).is_success
     names = {"state": workspace.state_versions()[0]["id"], "system": "aws", "version": "1.0.0"}
+    change = {"action": "setLabel", "key": "a", "value": f"{MARKUP}!"}
+    names["bulk"] = api.call("POST", "bulk-actions/", {"change": change, "filter": {"tenant": tenant.name}})["id"]
     return {"tenant": tenant.name, "name": "app", "id": run.id, **names}, run
 
 
@@ -112,7 +116,7 @@ def test_every_page(signed_in, terrace, colors, step):
 
     for route in routes[::step]:
         listing, is_row, verb = spelled_out(route).partition("<object_id>")
-        listing = listing.replace("state/<id>", "state/<state>")
+        listing = listing.replace("state/<id>", "state/<state>").replace("bulk-actions/<id>", "bulk-actions/<bulk>")
         address = "/" + re.sub(r"<(\w+)>", lambda name: names[name[1]], listing)
         if is_row:
             rows = re.findall(rf'href="{address}([^/"]+)/change/', page.request.get(terrace.url + address).text())

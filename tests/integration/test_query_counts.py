@@ -14,6 +14,9 @@ pytestmark = pytest.mark.exhaustive
 QUERIES = {
     "/": 12,
     "/?status=WaitingForApproval&q=w": 12,
+    "/?label=!team&group=env": 13,
+    "/new/bulk-action/?all=fleet": 7,
+    "/api/v1/workspaces/": 2,
     "/tenants/acme/": 13,
     "/inbox/": 8,
     "/api/v1/inbox/": 8,

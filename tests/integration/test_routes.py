@@ -34,6 +34,7 @@ QUERIES = {
 BODIES = {
     "": {},
     "account": {"name": "new", "role": "viewer"},
+    "bulk": {"change": {"action": "plan"}, "workspaces": ["acme/app"]},
     "channel": {"name": "new", "spec": {"kind": "slack", "url": "https://hooks.test/marker-url"}},
     "archive": gzip.compress(b""),
     "code": {"spec": {"inline": "# code"}},
@@ -110,11 +111,12 @@ class World:
         decision = {"plan_digest": self.waiting.approval["planDigest"], "comment": "Why"}
         self.bodies = {**BODIES, "approval": self.waiting.approval, "decision": decision}
         self.bodies["override"] = {**self.waiting.approval, "reason": "Why"}
+        self.bulk = cast.viewer("POST", "bulk-actions/", BODIES["bulk"])["id"]
         self.cookies = {name: getattr(cast, name).browser().cookies for name in ["outsider", *ROLES]}
 
     def address(self, route):
         ids = {"service-accounts": self.account_token, "tokens": self.cast.viewer.token.id, "state": self.state}
-        ids |= {"deliveries": self.delivery, "previews": Preview.objects.get().pk}
+        ids |= {"bulk-actions": self.bulk, "deliveries": self.delivery, "previews": Preview.objects.get().pk}
         row = next((ids[word] for word in ids if word in route), self.waiting.run_id)
         names = {"tenant": "acme", "name": "app", "username": "viewer", "key": "password", "id": row}
         names |= {"system": "aws", "version": "1.0.0"}

@@ -3,6 +3,7 @@
 SECRET = {"secretKeyRef": {"name": "vault", "key": "token", "optional": True}}
 TERM = {"matchExpressions": [{"key": "pool", "operator": "In", "values": ["infra", "spare"]}]}
 FULL_SPEC = {
+    "description": "Holds the orders",
     "labels": {"team": "payments"},
     "git": {
         "url": "https://git.example.com/team/infra.git",

@@ -6,6 +6,7 @@ from functools import cached_property
 from django.utils import timezone
 
 from terrace.accounts.models import User
+from terrace.fleet.bulk import work
 from terrace.policies.models import PolicySet
 from terrace.registry.models import Module
 from terrace.runs.models import Run
@@ -142,6 +143,17 @@ class Scene:
     @property
     def row(self):
         return self.workspace and Workspace.objects.get(tenant__name=self.name)
+
+    @cached_property
+    def bulk_preview(self):
+        new = {"change": {"action": "suspend"}, "workspaces": [str(self.row)]}
+        work.advance(made := self.api("POST", "bulk-actions/", new)["id"])
+        return f"/bulk-actions/{made}/"
+
+    @property
+    def bulk_under_way(self):
+        self.api("POST", f"{self.bulk_preview[1:]}start/")
+        return self.bulk_preview
 
     @cached_property
     def runner(self):

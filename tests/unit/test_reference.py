@@ -7,12 +7,12 @@ from typing import get_args
 import pytest
 from django.core.management import CommandError, call_command
 
+from terrace.fleet.filters import TRAITS
 from terrace.operations.management.commands.generate import generated_files
 from terrace.operations.reference.blocks import fill
 from terrace.operations.reference.fields import FieldTables
 from terrace.runs.artifacts.progress import Standing
 from terrace.runs.models import Status, WaitingFor
-from terrace.ui.workspaces.fleet import TRAITS
 from terrace.workspaces.models import Readiness, RunStatus
 from terrace_cli.errors import Code
 

@@ -2207,9 +2207,13 @@ spec:
               deleteCompletedJobs:
                 description: Delete a run's Jobs when it succeeds. Otherwise they stay until the next run.
                 type: boolean
+              description:
+                description: What the workspace is for. The list of workspaces shows and searches it. A change starts no run.
+                maxLength: 1000
+                type: string
               labels:
-                description: Your own keys and values, which policies can read, and the stock CLI takes as tags. A change
-                  starts no run.
+                description: Your own keys and values. The list of workspaces filters and groups by them, policies can read
+                  them, and the stock CLI takes them as tags. A change starts no run.
                 maxProperties: 100
                 type: object
                 additionalProperties:

@@ -89,7 +89,7 @@ class Workspaces(OwnedAdmin[Workspace]):
     add_form = edit_form = WorkspaceForm
     list_display = ("name", "tenant", "status", "owner")
     list_filter = ("tenant", "run_status")
-    search_fields = ("name", "tenant__name")
+    search_fields = ("name", "description", "tenant__name")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Workspace]:
         return (

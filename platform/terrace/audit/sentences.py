@@ -30,6 +30,8 @@ SENTENCES = {
     "workspace.lock": "{actor} locked the workspace {target}",
     "workspace.unlock": "{actor} unlocked the workspace {target}",
     "workspace.force_unlock": "{actor} broke the lock that {holder} held on the workspace {target}",
+    "bulk.start": "{actor} began to {deed}",
+    "bulk.stop": "{actor} stopped a bulk action that had yet to {deed}",
     "run.queue": "{actor} queued {run}",
     "run.approve": "{actor} approved {run}",
     "run.confirm": "{actor} said yes to {run} on the command line",

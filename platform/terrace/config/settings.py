@@ -145,6 +145,7 @@ INSTALLED_APPS = [
     "terrace.outputs",
     "terrace.runs",
     "terrace.drift",
+    "terrace.fleet",
     "terrace.vcs",
     "terrace.notifications",
     "terrace.cluster",

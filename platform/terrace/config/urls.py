@@ -5,6 +5,7 @@ from terrace.core.http.api import schema
 from terrace.core.http.messages import unknown_route
 from terrace.drift import api as drift
 from terrace.editing.api import audit, credentials, policy_sets, tenants, users, variable_sets, workspaces
+from terrace.fleet import api as fleet
 from terrace.identity import discovery
 from terrace.notifications import api as notifications
 from terrace.operations import metrics
@@ -18,7 +19,7 @@ from terrace.tfe import urls as tfe
 from terrace.uploads import api as uploads
 from terrace.vcs import api as vcs
 
-EDITING_APIS = (users, audit, tenants, credentials, variable_sets, policy_sets, workspaces)
+EDITING_APIS = (users, audit, tenants, credentials, variable_sets, policy_sets, workspaces, fleet)
 OTHER_APIS = (vcs, notifications, outputs, uploads, modules, runs, state_api, http_backend, drift)
 api = [
     path("schema/", schema, name="schema"),

@@ -49,6 +49,8 @@ class Task(StrEnum):
     REPORT_PULL_REQUESTS = "triggers.report"
     REMOVE_PATH_CHECK = "triggers.remove_path_check"
     RESYNC_NOTIFICATIONS = "notifications.resync"
+    ADVANCE_BULK_ACTION = "fleet.advance_bulk_action"
+    RESYNC_BULK_ACTIONS = "fleet.resync_bulk_actions"
     RECONCILE_TENANT = "cluster.reconcile_tenant"
     RECONCILE_WORKSPACE = "cluster.reconcile_workspace"
     RECONCILE_RESOURCE = "cluster.reconcile_resource"

@@ -30,6 +30,7 @@ from terrace.variables.limited_sets import why_closed
 from terrace.variables.values import stored_form
 from terrace.workspaces.graph import check_no_cycle_across, store_links
 from terrace.workspaces.inputs import attached_sets, closed_sets, inputs_of, sets_of
+from terrace.workspaces.labels import store_labels
 from terrace.workspaces.models import Readiness, Workspace, spec_saved
 from terrace.workspaces.pod_policy import check_pod_policy
 from terrace.workspaces.specs import WorkspaceSpec
@@ -128,8 +129,10 @@ def _store(workspace: Workspace, spec: WorkspaceSpec, previous: WorkspaceSpec | 
     document, secrets = stored_form(spec, spec.variables, old, workspace.sensitive_keys)
     if previous is None or (document, secrets) != (workspace.document, workspace.secrets):
         workspace.document, workspace.secrets = document, secrets
+        workspace.description = spec.description
         workspace.generation += 1
         workspace.save()
+        store_labels(workspace, spec.labels)
         store_links(workspace, spec)
         publish_shares(workspace)
         check_no_cycle_across(workspace, spec, previous)

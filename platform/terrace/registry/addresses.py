@@ -5,6 +5,8 @@ import re
 from terrace.core.errors import Invalid
 from terrace.core.names import Rule
 
+# In HCP Terraform too, this stands for whichever host runs the code.
+GENERIC_HOST = "localterraform.com"
 _NUMBER = "(?:0|[1-9][0-9]{0,17})"
 _PRERELEASE_PART = rf"(?:{_NUMBER}|[0-9]*[-A-Za-z][-0-9A-Za-z]*)"
 _BUILD_PART = "[-0-9A-Za-z]+"

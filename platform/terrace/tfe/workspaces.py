@@ -26,6 +26,7 @@ TAG_FILTER = re.compile(r"filter\[tagged\]\[(\d+)\]\[key\]")
 
 class WorkspaceChange(Attributes):
     terraform_version: str = ""
+    description: str | None = None
 
 
 class GivenWorkspace(WorkspaceChange):
@@ -57,6 +58,7 @@ def present(workspace: Workspace, permissions: dict[str, bool]) -> Resource:
     version = spec.terraform_version or spec.tofu_version or ""
     attributes = {
         "name": name_of(workspace),
+        "description": spec.description or None,
         "created-at": timestamp(workspace.created_at),
         "execution-mode": "remote",
         "operations": True,
@@ -122,6 +124,8 @@ def list_all(call: Call, organization: str) -> HttpResponse:
 def create(call: Call, organization: str) -> HttpResponse:
     tenant, given = find_tenant(call.user, organization), call.attributes(GivenWorkspace)
     spec: dict[str, Any] = {"upload": True, **_engine(call, given)}
+    if given.description:
+        spec["description"] = given.description
     if local_name(given.name) != given.name:
         spec["workspace"] = given.name
     if labels := _with_tags({}, call.related("tags")) | _bindings_in(call.related("tag-bindings")):
@@ -140,11 +144,13 @@ def read(call: Call, **where: str) -> HttpResponse:
 def update(call: Call, **where: str) -> HttpResponse:
     """The CLI gives a workspace that it has made its own version."""
     workspace, given = found_by(call, **where), call.attributes(WorkspaceChange)
-    if others := call.given_attributes.keys() - {"terraform-version"}:
+    if others := call.given_attributes.keys() - {"terraform-version", "description"}:
         raise Invalid(dict.fromkeys(others, "cannot be changed here; use the web UI or /api/v1/"))
-    if engine := _engine(call, given):
-        engine = {"terraformVersion": None, "tofuVersion": None} | engine
-    return answer(call, update_workspace(workspace, lambda spec: merge_patch(spec, engine), acting_user=call.user))
+    if patch := _engine(call, given):
+        patch = {"terraformVersion": None, "tofuVersion": None} | patch
+    if "description" in call.given_attributes:
+        patch["description"] = given.description or None
+    return answer(call, update_workspace(workspace, lambda spec: merge_patch(spec, patch), acting_user=call.user))
 
 
 def delete(call: Call, **where: str) -> HttpResponse:

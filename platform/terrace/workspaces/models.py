@@ -89,6 +89,8 @@ class Workspace(Owned):
     # The spec as it was given, without sensitive values.
     document = models.JSONField()
     secrets = SealedJSONField(default=dict)
+    # The spec's, so that a search reads no document.
+    description = models.TextField(blank=True, default="", db_default="")
     # The variables that the code declared sensitive in the last run. The workspace's values for them are write-only.
     sensitive_keys = models.JSONField(default=list, db_default=[])
     # Secrets that earlier runs have shown, until runs/secrets/history.py has masked them; and since when.
@@ -143,6 +145,7 @@ class Workspace(Owned):
         # The fleet page counts and sorts from these alone.
         indexes = [
             models.Index(fields=["tenant", "run_status", "name", "id"], condition=Q(deleted_at=None), name="fleet"),
+            models.Index(fields=["name", "tenant", "id"], condition=Q(deleted_at=None), name="fleet_by_name"),
             models.Index(fields=["tenant"], condition=HAS_DRIFT_FINDING, name="drift_findings"),
             models.Index(fields=["id"], condition=Q(exposed_secrets__isnull=False), name="exposed_workspaces"),
         ]
@@ -245,6 +248,18 @@ class Workspace(Owned):
         further = [item.model_copy(update={"namespace": item.namespace or namespace}) for item in spec.output_targets]
         own = OutputTarget.stored({"namespace": namespace, "name": name, "restartConsumers": spec.restart_consumers})
         return [own, *further]
+
+
+class Label(models.Model):
+    """The spec's `labels` as rows, so that an index finds them."""
+
+    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="label_rows", db_index=False)
+    key = models.CharField(max_length=253)
+    value = models.CharField(max_length=253, blank=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["workspace", "key"], name="one_value_per_label")]
+        indexes = [models.Index(fields=["key", "value", "workspace"], name="labels")]
 
 
 class Dependency(models.Model):

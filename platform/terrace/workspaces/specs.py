@@ -22,21 +22,24 @@ from terrace.workspaces.sources import (
 from terrace.workspaces.targets import OutputMapping, OutputShare, OutputTarget
 from terrace_protocol.tasks import matches
 
-EngineVersion = Annotated[
-    str,
-    Rule(
-        r"[1-9][0-9]*\.[0-9]+(\.[0-9]+(-[a-z0-9.]+)?)?", 40, "characters of a version from 1.0 on, such as 1.5.7 or 1.5"
-    ),
-]
+ENGINE_VERSION = Rule(
+    r"[1-9][0-9]*\.[0-9]+(\.[0-9]+(-[a-z0-9.]+)?)?", 40, "characters of a version from 1.0 on, such as 1.5.7 or 1.5"
+)
+EngineVersion = Annotated[str, ENGINE_VERSION]
 EngineWorkspace = Annotated[str, Rule("[A-Za-z0-9_][-A-Za-z0-9_.]*", 200, "ASCII letters, digits, '-', '_' and '.'")]
-LabelKey = Annotated[str, Rule("[-A-Za-z0-9_./]+", 253, "ASCII letters, digits and '-_./'")]
+LABEL_KEY = Rule("[-A-Za-z0-9_./]+", 253, "ASCII letters, digits and '-_./'")
+LabelKey = Annotated[str, LABEL_KEY]
+LabelValue = Annotated[str, Field(max_length=253)]
 
 
 class WorkspaceSpec(Execution):
     """A root module with its variables, its state, and the place that its outputs go to."""
 
-    labels: dict[LabelKey, Annotated[str, Field(max_length=253)]] = Field({}, max_length=100)
-    """Your own keys and values, which policies can read, and the stock CLI takes as tags. A change starts no run."""
+    description: str = Field("", max_length=1000)
+    """What the workspace is for. The list of workspaces shows and searches it. A change starts no run."""
+    labels: dict[LabelKey, LabelValue] = Field({}, max_length=100)
+    """Your own keys and values. The list of workspaces filters and groups by them, policies can read them, and the
+    stock CLI takes them as tags. A change starts no run."""
     inline: str | None = None
     """The root module, as HCL text."""
     git: GitSource | None = None

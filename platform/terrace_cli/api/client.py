@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import httpx
 
 Document = dict[str, Any]
-Query = Mapping[str, str | int] | None
+Query = Mapping[str, str | int | list[str]] | None
 # A proxy in front of a restarting server can answer with these.
 TRANSIENT = {408, 425, 429}
 

@@ -16,6 +16,7 @@ from terrace.blobs.models import Blob
 from terrace.core.crypto.certificates import new_loopback_certificate
 from terrace.core.errors import Conflict, NotFound, Unauthenticated
 from terrace.executors.base import executor
+from terrace.registry.addresses import GENERIC_HOST
 from terrace.runs.artifacts.last_applied import BEGAN_TO_APPLY
 from terrace.runs.artifacts.plans import PlanFacts
 from terrace.runs.artifacts.provenance import planned_origins
@@ -36,8 +37,6 @@ from terrace_masking.spellings import pieces_of
 from terrace_protocol.work import Work, for_phase, host_name, json_name
 
 EARLIER_RUNS = 20
-# In HCP Terraform too, this stands for whichever host runs the code.
-GENERIC_HOST = "localterraform.com"
 # Marks a token that was handed out over TLS, and works only there.
 TLS_TOKEN_PREFIX = "tls."
 # The fields of the work that were frozen when the run was queued.

@@ -13,7 +13,7 @@ from terrace.tenants.models import Role, Tenant
 register = template.Library()
 SECTIONS = {
     "inbox": "/inbox/",
-    "workspaces": "/$|/runs/|/new/workspace/|/tenants/[^/]+/workspaces/",
+    "workspaces": "/$|/runs/|/new/workspace/|/new/bulk-action/|/bulk-actions/|/tenants/[^/]+/workspaces/",
     "sets": "/variable-sets/|/new/variable-set/|/tenants/[^/]+/variable-sets/.",
     "modules": "/modules/|/tenants/[^/]+/modules/",
     "tenants": "/tenants/|/new/tenant/",

@@ -17,9 +17,10 @@ class WorkspaceForm(SchemaForm):
         "Variables": ["variables"],
         "Shared values and order": ["variableSets", "tfvarsPaths", "dependsOn"],
         "Output Secret": ["outputName", "outputNamespace", "allOutputs", "outputs"],
+        "Description and labels": ["description", "labels"],
         "Engine, backend and providers": ["tofuVersion", "terraformVersion", "workspace", "backend", "providersConfig"],
     }
-    folded = ("Engine, backend and providers",)
+    folded = ("Description and labels", "Engine, backend and providers")
     sources = SOURCES
 
     @property

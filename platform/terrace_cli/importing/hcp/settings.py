@@ -12,12 +12,17 @@ from terrace_hcl.versions import pick
 
 # HCP checks about once a day.
 DAILY = {"schedule": "@daily"}
+LONGEST_DESCRIPTION = 1000
 RELEASE = re.compile(r"\d+\.\d+\.\d+")
 
 
 def settings_of(workspace: HcpWorkspace, organization: Organization, item: Item) -> Document:
     # The backend replaces the code's `cloud` block, so runs use the state that was copied.
     spec: Document = {"labels": _labels(workspace, item), "backend": 'backend "local" {}'}
+    if description := workspace["description"]:
+        spec["description"] = description[:LONGEST_DESCRIPTION]
+        if len(description) > LONGEST_DESCRIPTION:
+            item.note("differs", "description", f"It is cut to {LONGEST_DESCRIPTION:,} characters.")
     if version := _version(workspace, organization, item):
         spec["terraformVersion"] = version
     # Before 1.1, a run in HCP was in the engine's default workspace.

@@ -1,0 +1,1 @@
+"""Many workspaces at once, across tenants: finding them, and acting on them."""

@@ -1,0 +1,1 @@
+"""Choosing a bulk action, its preview, and its results."""

@@ -1,0 +1,99 @@
+"""Finding workspaces across tenants, by their labels and descriptions."""
+
+from importlib import import_module
+
+import pytest
+from django.apps import apps
+
+from terrace.workspaces.models import Label
+from tests.support.modules import GREETING
+
+APP = "tenants/acme/workspaces/app/"
+
+
+@pytest.fixture
+def labelled(cast, waiting):
+    cast.editor("PATCH", APP, {"spec": {"description": "Takes the Orders", "labels": {"env": "prod", "pci": ""}}})
+    cast.workspace("db", labels={"env": "prod", "url": "a=b&c"}, autoPlan=False)
+    cast.workspace("test", labels={"env": "dev"}, autoPlan=False)
+    cast.workspace("bare", autoPlan=False)
+    cast.workspace("gone", labels={"env": "prod"}, autoPlan=False)
+    cast.editor("DELETE", "tenants/acme/workspaces/gone/")
+    spec = {"inline": GREETING, "labels": {"env": "theirs"}, "autoPlan": False}
+    cast.outsider("POST", "tenants/other/workspaces/", {"name": "app", "spec": spec})
+
+
+def listed(person, query):
+    return [f"{row['tenant']}/{row['name']}" for row in person("GET", f"workspaces/?{query}")["results"]]
+
+
+def test_neither_a_label_nor_a_description_is_an_input(cast, waiting, labelled):
+    assert waiting.run.workspace.runs.count() == 1
+    cast.approver("POST", f"{waiting.path}approve/", waiting.approval)
+
+
+def test_the_api_and_the_page_filter_alike(cast, labelled):
+    browser = cast.root.browser()
+    for query, names in {
+        "label=env=prod": "acme/app acme/db",
+        "label=env=prod&label=pci": "acme/app",
+        "label=pci=": "acme/app",
+        "label=env=": "",
+        "label=url%3Da%3Db%26c": "acme/db",
+        "label=!env": "acme/bare",
+        "q=orders+takes": "acme/app",
+        "q=other+app": "other/app",
+        "tenant=other&label=": "other/app",
+        "status=WaitingForApproval": "acme/app",
+        "status=none&label=env&tenant=acme": "acme/db acme/test",
+    }.items():
+        on_page = sorted(map(str, browser.get(f"/?{query}").context["workspaces"]))
+        assert listed(cast.root, query) == on_page == names.split(), query
+    for query in ("label==a", "label=!a=b", "status=odd", "cursor=odd", "&".join(f"label=k{n}" for n in range(11))):
+        cast.root("GET", f"workspaces/?{query}", expect=400)
+
+
+def test_pages_follow_on_where_tenants_share_a_name(cast, labelled):
+    found, following = [], "workspaces/?limit=1"
+    while following:
+        page = cast.root("GET", following.rpartition("/api/v1/")[2])
+        found, following = found + [f"{row['tenant']}/{row['name']}" for row in page["results"]], page["next"]
+
+    assert found == ["acme/app", "other/app", "acme/bare", "acme/db", "acme/test"]
+
+
+def test_groups_count_what_their_links_find(cast, labelled):
+    groups = cast.viewer.browser().get("/?group=env").context["groups"]
+
+    assert [(row["value"], row["size"], row["waiting"]) for row in groups] == [
+        ("prod", 2, 1),
+        ("dev", 1, 0),
+        (None, 1, 0),
+    ]
+    assert [len(listed(cast.viewer, f"label={row['selector']}")) for row in groups] == [2, 1, 1]
+
+
+def test_an_outsider_learns_nothing(cast, labelled):
+    browser = cast.outsider.browser()
+    page = browser.get("/?group=env")
+
+    assert [row["value"] for row in page.context["groups"]] == ["theirs"]
+    assert not any(word in page.text for word in ("acme", "prod", "pci", "Orders"))
+    for query in ("tenant=acme", "q=acme", "q=orders", "label=env=prod"):
+        assert listed(cast.outsider, query) == []
+        assert browser.get(f"/?{query}").context["total"] == 0
+
+
+def test_the_rows_follow_the_spec(cast, labelled):
+    cast.editor("PATCH", APP, {"spec": {"description": None, "labels": {"env": "dev", "pci": None}}})
+    cast.workspace("gone")
+
+    assert [listed(cast.viewer, query) for query in ("label=env=prod", "label=pci", "q=orders")] == [
+        ["acme/db"],
+        [],
+        [],
+    ]
+    rows = set(Label.objects.values_list("workspace", "key", "value"))
+    Label.objects.all().delete()
+    import_module("terrace.workspaces.migrations.0018_rows_for_stored_labels").store_labels(apps, None)
+    assert set(Label.objects.values_list("workspace", "key", "value")) == rows
