@@ -174,7 +174,7 @@ class Run:
             "engineVersion": engine.program.version,
             "plan": rows,
             "secrets": preparation.secrets_for_server(variables, planning.unmarked),
-            "sensitiveOutputs": [] if has_changes else sorted(planning.sensitive_outputs(plan)),
+            "sensitiveOutputs": sorted(planning.sensitive_outputs(plan, has_changes=has_changes)),
             "facts": {
                 "hasUntrackedSecrets": bool(planning.marks.refused),
                 "markedVariables": sorted(planning.marks.variables),

@@ -84,7 +84,7 @@ class ScriptedRunner:
     def run(self):
         return Run.objects.get(pk=self.run_id)
 
-    def plan(self, action="create", address="terraform_data.x", previous=None, resources=None, **fields):
+    def plan(self, action="create", address="terraform_data.x", previous=None, resources=None, outputs=(), **fields):
         if "commit" in fields and not self.work["codeFrom"]:
             reports.record_source(self.row, reports.SourceReport(commit=fields["commit"]))
         reports.store_bundle(self.row, io.BytesIO(b"bundle"))
@@ -93,7 +93,7 @@ class ScriptedRunner:
         listed = {"address": address, "type": "terraform_data", "change": {"actions": [action or "no-op"]}}
         reports.store_json_plan(self.row, io.BytesIO(json.dumps({"resource_changes": [listed]}).encode()))
         report = {"hasChanges": True, "planSha256": secrets.token_hex(32), "commit": "", "engineVersion": "1.11.5"}
-        report |= {**fields, "plan": {"resources": resources or ([change] if action else []), "outputs": []}}
+        report |= {**fields, "plan": {"resources": resources or ([change] if action else []), "outputs": outputs}}
         reports.record_plan(self.row, PlanReport.read(json.dumps(report).encode()))
         self.approval = {"planDigest": self.run.plan_digest}
         return self

@@ -17,6 +17,7 @@ from terrace.workspaces import graph
 from terrace.workspaces.models import Share
 from tests.integration.conftest import ScriptedRunner
 from tests.support.api import UNATTENDED
+from tests.support.forms import form_in
 from tests.support.modules import GREETING, state_file
 
 NET = "tenants/acme/workspaces/net/"
@@ -321,3 +322,57 @@ def test_neither_side_locks_or_writes_the_other(cast, fleet, net, other, monkeyp
     assert_untouched(other.tenant, lambda: reapply(fleet, id="n2"))
     assert woken == [(Task.DISPATCH_RUNS, other.tenant.id)]
     assert_untouched(cast.tenant, lambda: read(other.start()))
+
+
+def test_the_pages_let_only_an_admin_share_and_offer_only_what_is_shared(cast, fleet, net, other):
+    page = f"/{NET}settings/?section=sharing"
+    admin, editor, consumer = (person.browser() for person in (cast.admin, cast.editor, cast.outsider))
+    typed = form_in(admin.get(page).text) | {"shareOutputs[0].keys": "id\npassword\nmistyped"}
+    assert "You need the admin role" in editor.get(page).text
+    assert editor.post(page, typed).status_code == 403
+    assert admin.post(page, typed).status_code == 302
+    card = re.search(r'(?s)id="shares".*?</table>', editor.get(f"/{NET}outputs/").text)[0]
+    assert re.findall("<code>(.*?)</code>", card) == ["id", "password", "mistyped"]
+    assert "It shares outputs with the tenant" in editor.get(f"/{NET}settings/?section=deletion").text
+
+    fleet.add("unapplied", shareOutputs=WITH_OTHER)
+    fleet.add("elsewhere", shareOutputs=[{"tenants": ["third"]}])
+    fleet.apply("elsewhere", far="f1")
+    other.add(variables=taking())
+    home = "/tenants/other/workspaces/app/"
+
+    def offers(path):
+        lists = re.findall(r'<datalist id="offers-([-\w]+)">(.*?)</datalist>', consumer.get(home + path).text)
+        return {offer: re.findall('value="(.*?)"', options) for offer, options in lists}
+
+    assert offers("edit/")["shared-outputs"] == ["acme/net/id", "acme/net/password"]
+    in_parts = {"sharing-tenants": ["acme"], "producers": ["net"], "shared-keys": ["id", "password"]}
+    assert offers("variables/edit/") == in_parts
+    assert "Shared with you" in consumer.get(home).text
+
+    typed = form_in(consumer.get(f"{home}edit/").text)
+    assert "acme/net/id" in typed["variables[0].value"]
+    consumer.post(f"{home}edit/", typed | {"variables[0].value": "acme/far:net/password"})
+    assert other("GET", "app/")["spec"]["variables"] == taking(key="password", namespace="far")
+    assert "Not shared with you" in consumer.get(home).text
+
+
+def test_the_producers_members_learn_nothing_of_a_consumer(cast, fleet, net, other):
+    browser = cast.admin.browser()
+
+    def seen():
+        pages = [browser.get(f"/{NET}{tab}").text for tab in ("", "outputs/", "settings/?section=deletion")]
+        mains = [re.sub(r'value="[^"]*"|(?s:<time.*?</time>)', "", page.partition("<main")[2]) for page in pages]
+        return mains, cast.admin("GET", NET), cast.admin("GET", "tenants/acme/audit/")
+
+    before = seen()
+    other.add(variables=taking())
+    read(runner := other.start())
+    other.apply(runner)
+    assert seen() == before
+    assert all(before[0])
+
+    # Nor can the consumer's resources hold up a destroy.
+    fleet.edit("net", deletionPolicy="destroy")
+    cast.editor("DELETE", NET, expect=202)
+    assert fleet.statuses("net")[-1] == "planning"

@@ -106,3 +106,56 @@ def test_nothing_loops(terrace):
 
     terrace.manage("shell", "--no-imports", "-c", FIFTY_RESYNCS.format(tenant=tenant.name))
     assert statuses() == settled
+
+
+SHARING = """
+variable "vpc" { default = "vpc-1" }
+output "vpc" { value = var.vpc }
+output "zone" { value = "zone-a" }
+output "password" {
+  value     = lower("HIDDEN-PASSWORD")
+  sensitive = true
+}
+"""
+CONSUMING = """
+variable "vpc" {}
+data "terraform_remote_state" "net" {
+  backend = "remote"
+  config  = { hostname = "localterraform.com", organization = "PRODUCER", workspaces = { name = "net" } }
+}
+resource "terraform_data" "zonal" { count = can(data.terraform_remote_state.net.outputs.zone) ? 1 : 0 }
+output "got" { value = [var.vpc, data.terraform_remote_state.net.outputs] }
+"""
+
+
+def test_shared_outputs_reach_another_tenant_and_their_end_destroys_nothing(terrace):
+    producer, consumer = terrace.api.tenant(), terrace.api.tenant(approval=UNATTENDED)
+    link = {"key": "vpc", "dependencyRef": {"tenant": producer.name, "name": "net", "key": "vpc"}}
+    # A mistake must not reach the real localterraform.com.
+    offline = [{"name": "HTTPS_PROXY", "value": "http://127.0.0.1:1"}]
+    app = consumer.workspace(inline=CONSUMING.replace("PRODUCER", producer.name), variables=[link], env=offline)
+    app.run.reaches("waiting_for_dependency")
+
+    net = producer.workspace("net", inline=SHARING, shareOutputs=[{"tenants": [consumer.name]}])
+    net.run.reaches("needs_approval")
+    ahead = net.run.read("downstream/")
+    assert ahead["shares"] == [{"tenant": consumer.name, "outputs": ["vpc", "zone"], "withdrawn": []}]
+    assert [(item["name"], item["outputs"]) for item in ahead["workspaces"]] == [("app", ["vpc"])]
+    net.run.apply()
+    app.run.reaches("applied")
+    assert app.outputs()["got"] == ["vpc-1", {"vpc": "vpc-1", "zone": "zone-a"}]
+
+    def next_run(**spec):
+        count = len(app.runs())
+        net.patch(**spec)
+        eventually(lambda: len(app.runs()) > count)
+        return app.run
+
+    narrowed = next_run(shareOutputs=[{"tenants": [consumer.name], "keys": ["vpc"]}])
+    narrowed.reaches("needs_approval")
+    assert "no longer shares zone" in narrowed.read()["statusMessage"]
+    ended = next_run(shareOutputs=[])
+    ended.reaches("failed")
+    assert "is not shared with this tenant" in ended.read()["statusMessage"]
+    assert narrowed.read()["status"] == "superseded"
+    assert "zonal" in app.resources()

@@ -1,6 +1,6 @@
 // Offers what exists under a box, and keeps an ordered picker's list. All of it is buttons, so the keyboard works.
 const MOST_OFFERED = 8;
-const boxOf = (picker) => picker.querySelector(":scope > input");
+const boxOf = (picker) => picker.querySelector(":scope > textarea") ?? picker.querySelector(":scope > input");
 const chosenIn = (picker) => [...picker.querySelectorAll("li input")].map((input) => input.value);
 
 function showOffers(picker) {
@@ -11,7 +11,7 @@ function showOffers(picker) {
   const all = [...(document.getElementById(`offers-${picker.dataset.offer}`)?.options ?? [])].map(({ value }) => value);
   // A single box that holds a whole name offers the others.
   const search = !picker.matches(".picker") && all.includes(typed) ? "" : typed.toLowerCase();
-  const names = all.filter((name) => name.includes(search) && !taken.includes(name));
+  const names = all.filter((name) => name.toLowerCase().includes(search) && !taken.includes(name));
   const button = (name) =>
     Object.assign(document.createElement("button"), { type: "button", className: "compact", textContent: name });
   place.replaceChildren(...names.slice(0, MOST_OFFERED).map(button));
@@ -62,7 +62,7 @@ document.addEventListener("keydown", (event) => {
   if (name) choose(event.target.parentElement, name);
 });
 
-document.addEventListener("input", ({ target }) => target.matches("[data-offer] > input") && showOffers(target.parentElement));
+document.addEventListener("input", ({ target }) => target.matches("[data-offer] > :is(input, textarea)") && showOffers(target.parentElement));
 
 const showAllOffers = () => document.querySelectorAll("[data-offer]").forEach(showOffers);
 document.addEventListener("htmx:load", showAllOffers);

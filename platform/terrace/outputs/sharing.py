@@ -51,6 +51,20 @@ def shared_outputs(tenant_id: UUID, address: str) -> tuple[int, dict[str, dict[s
     return 0, {}
 
 
+def offers_to(tenant_id: UUID) -> dict[str, list[str]]:
+    """The names of the outputs that a tenant may read, by address. A share that is still empty tells it nothing."""
+    rows = Share.objects.offered_to(tenant_id).order_by("address").values_list("address", "names")
+    return {address: names for address, names in rows if names}
+
+
+def readable(tenant_id: UUID, addresses: Iterable[str]) -> set[str]:
+    """Those at which the tenant may read any output."""
+    if not (addresses := set(addresses)):
+        return set()
+    rows = Share.objects.offered_to(tenant_id).at_any(addresses).values_list("address", "full_address", "names")
+    return addresses & {address for *both, names in rows if names for address in both}
+
+
 def _shares_due(workspace: Workspace) -> list[Share]:
     if workspace.deleted_at or not workspace.document.get("shareOutputs"):
         return []
@@ -58,12 +72,13 @@ def _shares_due(workspace: Workspace) -> list[Share]:
     outputs = stored.outputs if stored else {}
     digests = {name: hashlib.sha256(exact_json.dumps(item).encode()).hexdigest() for name, item in outputs.items()}
     offered = names_by_tenant(workspace.spec.share_outputs, {name: item["sensitive"] for name, item in outputs.items()})
+    address, full_address = workspace.addresses
     return [
         Share(
             workspace=workspace,
             consumer=consumer,
-            address=str(workspace),
-            full_address=f"{workspace.tenant.name}/{workspace.namespace}:{workspace.bare_name}",
+            address=address,
+            full_address=full_address,
             names=names,
             digest=fingerprint({name: digests[name] for name in names}),
         )

@@ -6,6 +6,7 @@ from terrace.runs.api.schemas import Approve, NewRun, Reason, RunInfo
 from terrace.runs.artifacts.comments import NewComment, add_comment
 from terrace.runs.artifacts.comparison import Comparison, ComparisonResult, Difference, compare_plans, differences_in
 from terrace.runs.artifacts.diagnostics import diagnostics_of
+from terrace.runs.artifacts.downstream import downstream_of
 from terrace.runs.artifacts.drift_finding import CLEAN, Finding, failed_checks_in_words, why_changing
 from terrace.runs.artifacts.evidence import ScriptInfo, approval_of, scripts_of, standing_of, with_evidence
 from terrace.runs.artifacts.last_applied import applied_runs, take_all_of

@@ -5,8 +5,6 @@ from collections.abc import Iterable
 from graphlib import CycleError, TopologicalSorter
 from uuid import UUID
 
-from django.db.models import Q
-
 from terrace.core.errors import Invalid
 from terrace.variables.specs import Upstream, UpstreamOutput
 from terrace.workspaces.models import Dependency, Share, Workspace
@@ -90,11 +88,7 @@ def check_no_cycle_across(workspace: Workspace, spec: WorkspaceSpec, previous: W
 
     No lock spans two tenants, so two edits at one moment can both pass. Their runs then fail on the same check.
     """
-
-    def consumers(spec: WorkspaceSpec) -> set[str]:
-        return {tenant for share in spec.share_outputs for tenant in share.tenants}
-
-    if previous is None or consumers(spec) - consumers(previous):
+    if previous is None or spec.consumer_tenants - previous.consumer_tenants:
         field, upstreams = "shareOutputs", set(workspace.dependencies.values_list("upstream", flat=True))
     else:
         field, upstreams = "", links_of(workspace, spec).keys() - links_of(workspace, previous).keys()
@@ -134,9 +128,7 @@ def _one_step_up(level: set[tuple[UUID, str]]) -> set[tuple[UUID, str]]:
     found: set[tuple[UUID, str]] = set()
     for tenant_id, names in by_tenant.items():
         if addresses := list(filter(is_foreign, names)):
-            shares = Share.objects.offered_to(tenant_id).filter(
-                Q(address__in=addresses) | Q(full_address__in=addresses)
-            )
+            shares = Share.objects.offered_to(tenant_id).at_any(addresses)
             found.update(shares.values_list("workspace__tenant", "workspace__name"))
         if own := set(names).difference(addresses):
             links = Dependency.objects.filter(workspace__tenant=tenant_id, workspace__deleted_at=None)

@@ -1,4 +1,5 @@
 import uuid
+from collections.abc import Collection
 from enum import StrEnum
 from typing import Any, Self
 
@@ -168,6 +169,11 @@ class Workspace(Owned):
         return self.name.rpartition(":")[2]
 
     @property
+    def addresses(self) -> tuple[str, str]:
+        """What other tenants call it: as it is named, and with its namespace even if that is the tenant's home."""
+        return str(self), f"{self.tenant.name}/{self.namespace}:{self.bare_name}"
+
+    @property
     def spec(self) -> WorkspaceSpec:
         return WorkspaceSpec.stored(self.document)
 
@@ -290,6 +296,9 @@ class ShareQuerySet(models.QuerySet["Share"]):
     def at(self, address: str | OuterRef) -> Self:
         return self.filter(Q(address=address) | Q(full_address=address))
 
+    def at_any(self, addresses: Collection[str]) -> Self:
+        return self.filter(Q(address__in=addresses) | Q(full_address__in=addresses))
+
 
 class Share(models.Model):
     """What a live workspace offers one other tenant, and that tenant's only way to it. outputs/sharing.py writes it.
@@ -300,7 +309,7 @@ class Share(models.Model):
     workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="shares")
     # The tenant's name. It need not exist, and a foreign key would lock its row.
     consumer = models.CharField(max_length=55)
-    # `<tenant>/<name>`, and the same with a `<namespace>:` even in the tenant's home.
+    # The workspace's `addresses`.
     address = models.CharField(max_length=400)
     full_address = models.CharField(max_length=400)
     # The outputs that it offers now, and a digest of them.

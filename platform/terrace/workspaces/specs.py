@@ -121,6 +121,10 @@ class WorkspaceSpec(Execution):
     first."""
 
     @property
+    def consumer_tenants(self) -> set[str]:
+        return {tenant for share in self.share_outputs for tenant in share.tenants}
+
+    @property
     def has_setup_script(self) -> bool:
         return any(task.script and matches(task.names, ["setup"], deleting=False) for task in self.tasks)
 

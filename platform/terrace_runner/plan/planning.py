@@ -111,12 +111,14 @@ class Planning:
     def policy_input(self, plan: Plan, masked: MaskedPlan) -> bytes:
         return policy_input(plan, masked, self._redactor, self._sensitive_keys)
 
-    def sensitive_outputs(self, plan: Plan) -> set[str]:
-        """Of the state as it is, for a plan that is not applied."""
+    def sensitive_outputs(self, plan: Plan, *, has_changes: bool) -> set[str]:
+        """Once the plan is applied. Only without changes is it known already which outputs hold a copy of a secret."""
+        marked = self.marks.outputs | document.sensitive_outputs_in(plan)
+        if has_changes:
+            return marked
         # Without a secret no output can hold one, which spares reading the state again.
         state = self._state if self._redactor.knows_any else {}
-        copies = outputs_with_secrets(self._redactor, state, self._preparation.outputs)
-        return self.marks.outputs | document.sensitive_outputs_in(plan) | copies
+        return marked | outputs_with_secrets(self._redactor, state, self._preparation.outputs)
 
     def failed_checks(self, plan: Plan) -> list[dict[str, str]]:
         redact = self._redactor.redact

@@ -13,6 +13,7 @@ from terrace.core.http.api import route
 from terrace.core.http.messages import json_response
 from terrace.core.schema import Reply
 from terrace.runs.api.schemas import OpenBallot
+from terrace.runs.artifacts.downstream import Downstream, downstream_of
 from terrace.runs.artifacts.evidence import RunEvidence, approval_of
 from terrace.runs.gates import obstacle_to_approval
 from terrace.runs.gates.approvals import ApprovalStatus
@@ -57,6 +58,13 @@ class RunPolicies(APIView):
         return Response(found.as_json())
 
 
+class RunDownstream(APIView):
+    @route("getDownstream", gives=Downstream)
+    def get(self, request: Request, id: UUID) -> Response:
+        """Who gets the outputs that the plan changes, by the links, shares and workloads that there are now."""
+        return Response(downstream_of(find_run(user_of(request), id), user_of(request)).as_json())
+
+
 class Evidence(APIView):
     @route("getEvidence", gives=RunEvidence)
     def get(self, request: Request, id: UUID) -> HttpResponseBase:
@@ -67,5 +75,6 @@ class Evidence(APIView):
 routes = [
     path("runs/<uuid:id>/approvals/", RunApprovals.as_view()),
     path("runs/<uuid:id>/policies/", RunPolicies.as_view()),
+    path("runs/<uuid:id>/downstream/", RunDownstream.as_view()),
     path("runs/<uuid:id>/evidence/", Evidence.as_view()),
 ]

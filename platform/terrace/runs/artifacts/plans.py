@@ -112,6 +112,8 @@ class PlanFacts(Schema):
     json_bytes: int = 0
     """The size of the engine's JSON plan."""
     has_changes: bool = True
+    sensitive_outputs: list[str] | None = None
+    """Once it is applied. The row of an output does not say which of its two values is the sensitive one."""
     workspace: str = Field("", pattern="^([A-Za-z0-9_][-A-Za-z0-9_.:]{0,320})?$")
     """The value of `terraform.workspace`."""
     has_untracked_secrets: bool = False

@@ -188,7 +188,7 @@ def record_plan(runner: Runner, report: PlanReport) -> None:
     # It has those of the outputs that it has read.
     run.reported_secrets = sorted({*report.secrets, *(run.reported_secrets or [])})
     run.plan_facts = report.facts.as_given()
-    run.plan_facts["hasChanges"] = report.has_changes
+    run.plan_facts |= {"hasChanges": report.has_changes, "sensitiveOutputs": report.sensitive_outputs}
     run.plan_json_sha256 = run.plan_json.sha256 if run.plan_json else ""
     run.is_partial |= report.is_partial
     drop_unread_links(run)

@@ -1,5 +1,6 @@
 """What the pickers offer. A name that is not offered can still be typed, and the spec's rules decide."""
 
+from terrace.outputs.sharing import offers_to
 from terrace.tenants.models import Tenant
 from terrace.ui.forms.shapes import Offer
 from terrace.workspaces.graph import Graph
@@ -18,7 +19,22 @@ def offered(offer: Offer, tenant: Tenant | None, workspace: Workspace | None) ->
     if offer == "sets":
         closed = [item.pk for item in closed_sets(workspace)] if workspace else []
         return list(tenant.variable_sets.exclude(pk__in=closed).order_by("name").values_list("name", flat=True))
-    return _upstreams(tenant, workspace)
+    if offer == "workspaces":
+        return _upstreams(tenant, workspace)
+    return _from_shares(offer, tenant, workspace)
+
+
+def _from_shares(offer: Offer, tenant: Tenant, workspace: Workspace | None) -> list[str]:
+    """What other tenants share with this one: whole for a variable's row, and in parts for a `dependencyRef`."""
+    shared = offers_to(tenant.pk)
+    if offer == "shared-outputs":
+        return [f"{address}/{name}" for address, names in shared.items() for name in names]
+    if offer == "sharing-tenants":
+        return sorted({address.partition("/")[0] for address in shared})
+    if offer == "shared-keys":
+        return sorted({name for names in shared.values() for name in names})
+    producers = [*_upstreams(tenant, workspace), *(address.partition("/")[2] for address in shared)]
+    return sorted({name.rpartition(":")[2] for name in producers})
 
 
 def _upstreams(tenant: Tenant, workspace: Workspace | None) -> list[str]:

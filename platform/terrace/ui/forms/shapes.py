@@ -10,7 +10,16 @@ from terrace.core.schema import Schema
 Kind = Literal["object", "rows", "variables", "map", "picks", "lines", "flag", "choice", "number", "text"]
 # The kinds that post the ids of their rows.
 LISTS = ("rows", "variables", "map")
-Offer = Literal["sets", "workspaces", "namespaces", "known-namespaces"]
+Offer = Literal[
+    "sets",
+    "workspaces",
+    "namespaces",
+    "known-namespaces",
+    "shared-outputs",
+    "sharing-tenants",
+    "producers",
+    "shared-keys",
+]
 # Fields that name things which exist, by their key or as `<model>.<key>`.
 PICKERS: dict[str, Offer] = {
     "variableSets": "sets",
@@ -19,6 +28,9 @@ PICKERS: dict[str, Offer] = {
     "defaultOutputNamespace": "namespaces",
     "outputNamespaces": "known-namespaces",
     "OutputTarget.namespace": "namespaces",
+    "UpstreamOutput.tenant": "sharing-tenants",
+    "UpstreamOutput.name": "producers",
+    "UpstreamOutput.key": "shared-keys",
 }
 # Where the field's own name reads badly.
 LABELS = {
@@ -26,6 +38,7 @@ LABELS = {
     "downwardAPI": "Downward API",
     "hcl": "HCL",
     "dependsOn": "Workspaces that must apply first",
+    "shareOutputs": "Outputs for other tenants",
     "inline": "Inline text",
     "sha256": "SHA-256",
     "sshKey": "SSH key",
@@ -88,6 +101,7 @@ VARIABLE_ROW = Shape(
     required=True,
     fields={key: Shape("text", key, "") for key in ("key", "value", "kind", "origin", "from")}
     | {"sensitive": Shape("flag", "sensitive", "", default=False)},
+    offer="shared-outputs",
 )
 
 

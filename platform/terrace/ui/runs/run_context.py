@@ -18,6 +18,7 @@ from terrace.runs.public import (
     Step,
     approval_of,
     diagnostics_of,
+    downstream_of,
     leftovers_of,
     needs_fresh_runner,
     obstacle_to_approval,
@@ -75,6 +76,10 @@ def page_context(request: HttpRequest, user: User, run: Run) -> dict[str, Any]:
         "is_silent": run.runner_status == RunnerStatus.SILENT,
         "has_plan_already": is_htmx(request) and query(request, "have") == "plan",
     }
+    # Links change, so they would say nothing true about a run that is over. A drift check changes no output.
+    is_ahead = not run.is_final or run.status == Status.PLANNED
+    if run.changes_id and is_ahead and run.kind != Kind.DRIFT_CHECK and not context["has_plan_already"]:
+        context["downstream"] = downstream_of(run, user)
     if leftovers := leftovers_of(run):
         context["leftovers"] = leftovers
         context["import_blocks"] = "\n".join(filter(None, (item.import_block for item in leftovers.not_in_state)))

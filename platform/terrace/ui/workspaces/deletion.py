@@ -39,6 +39,7 @@ def affected_by_deletion(workspace: Workspace) -> dict[str, Any]:
         "count": resource_count(workspace),
         "resources": resource_addresses(workspace),
         "dependants": Graph(workspace.tenant_id).descendants(workspace.name),
+        "consumers": sorted(workspace.spec.consumer_tenants),
     }
     return affected | {"seen": fingerprint([affected, workspace.created_at, workspace.deleting_at])}
 

@@ -6,8 +6,9 @@ from graphlib import TopologicalSorter
 from itertools import pairwise
 from statistics import mean
 
+from terrace.outputs.sharing import readable
 from terrace.runs.public import SHOWN_STATUS
-from terrace.workspaces.graph import Graph
+from terrace.workspaces.graph import Graph, is_foreign
 from terrace.workspaces.models import Workspace
 
 WIDTH, HEIGHT, GAP, ROW, MARGIN = 184, 52, 48, 68, 4
@@ -21,8 +22,9 @@ Slot = str | tuple[str, str, int]
 @dataclass(frozen=True)
 class Box:
     name: str
-    # None while it does not exist.
+    # None while it does not exist, and for one of another tenant. The words then stand in for its status.
     workspace: Workspace | None
+    words: str
     x: int
     y: int
 
@@ -70,8 +72,12 @@ def draw(workspace: Workspace) -> Drawing | None:
     found = Workspace.objects.live().filter(tenant=workspace.tenant_id, name__in=names).defer("secrets", "document")
     found = found.annotate(shown_status=SHOWN_STATUS)
     existing = {item.name: item for item in found}
+    shared = readable(workspace.tenant_id, filter(is_foreign, names))
+    words = {name: "Not shared with you" if is_foreign(name) else "Does not exist" for name in names}
+    words |= dict.fromkeys(shared, "Shared with you")
+    ordered = sorted(names, key=places.__getitem__)
     return Drawing(
-        boxes=[Box(name, existing.get(name), *places[name]) for name in sorted(names, key=places.__getitem__)],
+        boxes=[Box(name, existing.get(name), words[name], *places[name]) for name in ordered],
         arrows=[Arrow(*ends, _path([places[slot] for slot in route])) for ends, route in routes.items()],
         width=max(x for x, _ in places.values()) + WIDTH + MARGIN,
         height=max(y for _, y in places.values()) + HEIGHT + MARGIN,

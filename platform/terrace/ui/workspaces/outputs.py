@@ -21,13 +21,14 @@ from terrace.outputs.actions import (
 )
 from terrace.outputs.consumers import consumers_of, list_again
 from terrace.outputs.content import absent_in_words, content_for
+from terrace.outputs.sharing import names_by_tenant
 from terrace.tenants.models import Role
 from terrace.ui.common.pages import page, posted, refusal_as_message
 from terrace.ui.common.yaml_text import as_yaml
 from terrace.ui.workspaces.workspace_tabs import tab_context
 from terrace.workspaces.models import Workspace
 from terrace.workspaces.status import RESTARTS_OFF, delivery_condition
-from terrace.workspaces.targets import OutputTarget
+from terrace.workspaces.targets import OutputShare, OutputTarget
 
 
 @page("GET", "HEAD", "POST", of=Workspace)
@@ -48,7 +49,7 @@ def show(request: HttpRequest, user: User, workspace: Workspace) -> HttpResponse
         delivery["snippet"] = _snippet(delivery["target"], keys)
         delivery["takeover"] = _takeover(workspace, delivery["target"], user)
         delivery["is_quoted"] = "outputFormat" not in workspace.document and was_quoted(workspace, delivery["target"])
-    return render(request, "workspace/outputs.html", context)
+    return render(request, "workspace/outputs.html", context | {"shares": _shares(spec.share_outputs, outputs)})
 
 
 @page("POST", of=Workspace)
@@ -90,6 +91,18 @@ def _delivery(target: OutputTarget, outcome: dict[str, str] | None, pending: dic
         "tone": "" if outcome is None else "Completed" if outcome["reason"] == "Delivered" else "Failed",
         "message": report["message"],
     }
+
+
+def _shares(shares: list[OutputShare], outputs: dict[str, dict[str, Any]]) -> list[dict[str, Any]]:
+    is_sensitive = {name: output["sensitive"] for name, output in outputs.items()}
+    return [
+        {
+            "tenant": tenant,
+            "outputs": [(name, is_sensitive[name]) for name in names],
+            "absent": sorted({key for item in shares if tenant in item.tenants for key in item.keys or []} - {*names}),
+        }
+        for tenant, names in names_by_tenant(shares, is_sensitive).items()
+    ]
 
 
 def _takeover(workspace: Workspace, target: OutputTarget, user: User) -> dict[str, Any] | None:

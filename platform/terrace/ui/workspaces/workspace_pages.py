@@ -15,6 +15,7 @@ from terrace.drift import actions
 from terrace.drift.api import standing_of
 from terrace.editing.api.workspaces import NewWorkspace
 from terrace.editing.workspaces import create_workspace
+from terrace.outputs.sharing import readable
 from terrace.policies.models import PolicySet
 from terrace.runs.models import SEALED, Kind
 from terrace.state.models import current_state, resource_count
@@ -32,7 +33,7 @@ from terrace.ui.workspaces.workspace_form import WorkspaceForm
 from terrace.ui.workspaces.workspace_tabs import tab_context
 from terrace.variables.set_rows import check_expressions
 from terrace.vcs.models import GitWebhook, PullPlan, TrackedRef, WatchedRepository
-from terrace.workspaces.graph import links_of
+from terrace.workspaces.graph import is_foreign, links_of
 from terrace.workspaces.inputs import sets_of
 from terrace.workspaces.models import Workspace
 from terrace.workspaces.specs import WorkspaceSpec
@@ -110,6 +111,8 @@ def next_page(workspace: Workspace, otherwise: str = "workspace") -> str:
 def _preview(workspace: Workspace) -> dict[str, Any]:
     """Read in full here, since the workspace is rolled back before the template sees it."""
     upstreams = list(links_of(workspace, workspace.spec))
+    foreign = list(filter(is_foreign, upstreams))
+    shared = readable(workspace.tenant_id, foreign)
     existing = set(
         workspace.tenant.workspaces.filter(deleted_at=None, name__in=upstreams).values_list("name", flat=True)
     )
@@ -117,7 +120,8 @@ def _preview(workspace: Workspace) -> dict[str, Any]:
         "workspace": workspace,
         "spec": workspace.spec,
         "sets": [item.name for _, item in reversed(sets_of(workspace))],
-        "upstreams": [(name, name in existing) for name in upstreams],
+        "upstreams": [(name, name in existing) for name in upstreams if name not in foreign],
+        "foreign": [(name, name in shared) for name in foreign],
         "retained": resource_count(workspace),
         "approval": approval_in_words(workspace),
     }

@@ -71,7 +71,8 @@ def show(request: HttpRequest, user: User, workspace: Workspace) -> HttpResponse
         "identity": section == "identity" and _identity_context(workspace),
         "approval": section == "approval" and approval_in_words(workspace),
     }
-    form = SchemaForm(request, WorkspaceSpec, workspace.document, fields, context["can_change"], workspace)
+    editable = context["can_change"] and (section != "sharing" or context["is_admin"])
+    form = SchemaForm(request, WorkspaceSpec, workspace.document, fields, editable, workspace)
 
     def edit(current: dict[str, Any]) -> object:
         if section == "deletion" and workspace.deleting_at:
