@@ -59,6 +59,7 @@ nav:
           - guides/gitops.md
       - Review and apply:
           - guides/approvals.md
+          - guides/review-many-plans.md
           - guides/policies.md
           - guides/pull-requests.md
           - guides/command-line.md

@@ -8,6 +8,8 @@ from typing import Any, NotRequired, TypedDict
 VERSION = 5
 # Of a variable's value, in what a run records about it.
 SHOWN_CHARACTERS = 2000
+# A plan with more changes is not compared with other workspaces' plans.
+MOST_GROUPED_CHANGES = 1000
 
 
 class Directive(StrEnum):
@@ -97,6 +99,8 @@ class PlanCall(TypedDict):
     commit: str
     engineVersion: str
     plan: dict[str, Any]
+    # Of the real changes, secrets included. Empty if the plan is not to be compared.
+    changesDigest: str
     secrets: list[str]
     # Without changes: the outputs that hold a secret, whatever the state says of them.
     sensitiveOutputs: list[str]

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from terrace_masking.redactor import Redactor
-from terrace_protocol.calls import FinishCall, Outcome, PlanCall, SourceCall
+from terrace_protocol.calls import MOST_GROUPED_CHANGES, FinishCall, Outcome, PlanCall, SourceCall
 from terrace_protocol.work import FRESH_APPLY, Work
 from terrace_runner.applying import Applying, check_plan_file, sha256_of
 from terrace_runner.client.control import Control
@@ -25,6 +25,7 @@ from terrace_runner.fresh.bundle_rules import check_code, check_links
 from terrace_runner.fresh.plan_check import PlanCheck
 from terrace_runner.hooks.tasks import Tasks
 from terrace_runner.identity.lease import Lease
+from terrace_runner.plan.changes_digest import changes_digest
 from terrace_runner.plan.document import declaring_module, empties_the_state
 from terrace_runner.plan.planning import Planning
 from terrace_runner.plan.secrets import learn_from_state
@@ -166,6 +167,7 @@ class Run:
         if planning.size <= self.work.max_policy_plan_bytes:
             self.server.call("PUT", "json-plan", planning.policy_input(plan, masked))
         engine = preparation.engine
+        is_compared = will_apply and sum(map(len, rows.values())) <= MOST_GROUPED_CHANGES
         report: PlanCall = {
             "hasChanges": has_changes,
             "isPartial": planned.is_partial,
@@ -173,6 +175,7 @@ class Run:
             "commit": commit,
             "engineVersion": engine.program.version,
             "plan": rows,
+            "changesDigest": changes_digest(plan) if is_compared else "",
             "secrets": preparation.secrets_for_server(variables, planning.unmarked),
             "sensitiveOutputs": sorted(planning.sensitive_outputs(plan, has_changes=has_changes)),
             "facts": {

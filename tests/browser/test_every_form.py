@@ -115,6 +115,7 @@ FORMS = {
     "R/comments/": Form("{s.waiting}", {"text": "Words"}, adds=True),
     "R/again/": Form("{s.waiting}", adds=True),
     "R/approve/": Form("{s.waiting}", {"comment": "Why"}),
+    "R/group/": Form("{s.waiting}group/", {"comment": "Why"}),
     "R/reject/": Form("{s.waiting}", {"comment": "Why"}),
     "R/override/": Form("{s.denied}", {"reason": "Why"}),
     "R/force-stop/": Form("{s.stuck}"),

@@ -19,6 +19,7 @@ from terrace.runs.artifacts.diagnostics import DiagnosticsReport, record_diagnos
 from terrace.runs.models import Run, Runner
 from terrace.runs.secrets.history import mask_history
 from terrace.runs.tasks import judge_plans
+from terrace.ui.runs.cautions import cautions_of, runs_to_review
 from terrace.vcs import commands, comment
 from terrace.vcs.models import MOST_RECHECKS, Command, PullPlan, PullRequest, TrackedRef, WatchedRepository
 from terrace.vcs.providers.connection import limit_in
@@ -576,6 +577,8 @@ def test_the_run_after_a_merge_reports_and_is_compared_with_the_reviewed_plan(ca
     ]
     page = cast.viewer.browser().get(f"/{runner.path}").text
     assert all(part in page for part in ("differs from the one", found["results"][1]["url"], "an earlier commit"))
+    [as_in_a_group] = map(cautions_of, runs_to_review(cast.approver.user, [runner.run_id]))
+    assert all(part in str(as_in_a_group) for part in ("differs from the one", "8 was of an earlier commit"))
     for said in forge.said:
         assert all(part in said for part in ("Differs in 2 changes", "1 other pull request", "(not reviewed) x.gone"))
         assert "marker" not in said

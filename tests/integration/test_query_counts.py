@@ -18,7 +18,7 @@ QUERIES = {
     "/new/bulk-action/?all=fleet": 7,
     "/api/v1/workspaces/": 2,
     "/tenants/acme/": 13,
-    "/inbox/": 8,
+    "/inbox/": 9,
     "/api/v1/inbox/": 8,
     "/api/v1/runs/": 5,
     "/api/v1/tenants/": 2,

@@ -110,6 +110,7 @@ class World:
         self.waiting, self.state = runner_for(workspace).plan(), workspace.state_versions.get().id
         decision = {"plan_digest": self.waiting.approval["planDigest"], "comment": "Why"}
         self.bodies = {**BODIES, "approval": self.waiting.approval, "decision": decision}
+        self.bodies["approvals"] = {"runs": [{"id": str(self.waiting.run_id), **self.waiting.approval}]}
         self.bodies["override"] = {**self.waiting.approval, "reason": "Why"}
         self.bulk = cast.viewer("POST", "bulk-actions/", BODIES["bulk"])["id"]
         self.cookies = {name: getattr(cast, name).browser().cookies for name in ["outsider", *ROLES]}

@@ -157,7 +157,7 @@ class Scene:
 
     @cached_property
     def runner(self):
-        return ScriptedRunner(self.row).plan()
+        return ScriptedRunner(self.row).plan(changesDigest="0" * 64)
 
     @property
     def waiting(self):

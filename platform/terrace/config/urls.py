@@ -12,7 +12,7 @@ from terrace.operations import metrics
 from terrace.outputs import api as outputs
 from terrace.registry import api as modules
 from terrace.registry import protocol as module_registry
-from terrace.runs.api import runs
+from terrace.runs.api import inbox, runs
 from terrace.state_ops import api as state_api
 from terrace.state_ops import http_backend
 from terrace.tfe import urls as tfe
@@ -20,7 +20,7 @@ from terrace.uploads import api as uploads
 from terrace.vcs import api as vcs
 
 EDITING_APIS = (users, audit, tenants, credentials, variable_sets, policy_sets, workspaces, fleet)
-OTHER_APIS = (vcs, notifications, outputs, uploads, modules, runs, state_api, http_backend, drift)
+OTHER_APIS = (vcs, notifications, outputs, uploads, modules, runs, inbox, state_api, http_backend, drift)
 api = [
     path("schema/", schema, name="schema"),
     *(route for app in (*EDITING_APIS, *OTHER_APIS) for route in app.routes),

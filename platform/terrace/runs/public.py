@@ -1,10 +1,20 @@
 """What other apps may use of runs, beside the models and signals. An import rule holds them to it."""
 
 from terrace.runs.actions import acknowledge, approve, cancel, confirm, force_stop, recount_approvals, reject
+from terrace.runs.api.inbox import approve_one
 from terrace.runs.api.runs import log_response, present
-from terrace.runs.api.schemas import Approve, NewRun, Reason, RunInfo
+from terrace.runs.api.schemas import MOST_APPROVALS, Approve, ApproveMany, NewRun, Reason, RunInfo
 from terrace.runs.artifacts.comments import NewComment, add_comment
-from terrace.runs.artifacts.comparison import Comparison, ComparisonResult, Difference, compare_plans, differences_in
+from terrace.runs.artifacts.comparison import (
+    Comparison,
+    ComparisonResult,
+    Difference,
+    changes_in_common,
+    compare_plans,
+    contrast_plans,
+    differences_in,
+    is_output,
+)
 from terrace.runs.artifacts.diagnostics import diagnostics_of
 from terrace.runs.artifacts.downstream import downstream_of
 from terrace.runs.artifacts.drift_finding import CLEAN, Finding, failed_checks_in_words, why_changing
@@ -12,7 +22,7 @@ from terrace.runs.artifacts.evidence import ScriptInfo, approval_of, scripts_of,
 from terrace.runs.artifacts.last_applied import applied_runs, take_all_of
 from terrace.runs.artifacts.logs import read_log
 from terrace.runs.artifacts.plan_index import ACTIONS, PART_SIZE, PlanIndex, Row, in_reading_order, row_of
-from terrace.runs.artifacts.plans import Action, AttributeChange, OutputChange, PlanFacts, read_plan
+from terrace.runs.artifacts.plans import Action, AttributeChange, OutputChange, PlanFacts, ResourceChange, read_plan
 from terrace.runs.artifacts.progress import progress_of
 from terrace.runs.artifacts.provenance import variables_of
 from terrace.runs.artifacts.retention import remove_old_checks
@@ -20,7 +30,8 @@ from terrace.runs.artifacts.steps import Step, steps_of
 from terrace.runs.artifacts.uploaded import upload_of
 from terrace.runs.deletion import abandon_workspace, begin_deletion, keep_workspace, require_unlocked, retire
 from terrace.runs.gates import STATE_TURNED_UP, obstacle_to_approval, stale_gate, would_apply_unattended
-from terrace.runs.gates.approvals import ApprovalStatus, unacknowledged_interruption
+from terrace.runs.gates.approvals import ApprovalStatus, stated_reason, unacknowledged_interruption
+from terrace.runs.gates.groups import Group, GroupedInbox
 from terrace.runs.gates.inbox import WAITING, approvable_among, inbox_of
 from terrace.runs.gates.policies import PolicyStatus
 from terrace.runs.gates.state_identity import BACKEND, LINEAGE, TERRACE, returns_to_terrace, unconfirmed_change
@@ -29,7 +40,7 @@ from terrace.runs.jobs.endings import end_runner
 from terrace.runs.phases import needs_fresh_runner
 from terrace.runs.policy.overrides import Override, offer_to, override
 from terrace.runs.policy.previews import start_preview
-from terrace.runs.policy.results import PolicyResult, policy_results
+from terrace.runs.policy.results import PolicyResult, policy_results, results_of
 from terrace.runs.queueing import (
     draft_run,
     inputs_changed,

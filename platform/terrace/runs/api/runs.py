@@ -23,7 +23,6 @@ from terrace.runs.artifacts.logs import stream_log
 from terrace.runs.artifacts.plans import Plan, read_plan
 from terrace.runs.artifacts.provenance import VariablesByKey, variables_of
 from terrace.runs.artifacts.uploaded import upload_of, with_uploads
-from terrace.runs.gates.inbox import inbox_of
 from terrace.runs.models import Kind, Run, Status
 from terrace.runs.policy.overrides import Override, override
 from terrace.runs.queueing import queue_run
@@ -103,14 +102,6 @@ class Runs(APIView):
     def get(self, request: Request) -> Response:
         """The runs of all your tenants, newest first."""
         return list_runs(request, Run.objects.visible_to(user_of(request)), "-created_at")
-
-
-class Inbox(APIView):
-    @route("listInbox", lists=RunInfo)
-    def get(self, request: Request) -> Response:
-        """The plans that you can approve and the interrupted runs that you can acknowledge, oldest first."""
-        runs = with_uploads(inbox_of(user_of(request)))
-        return page(request, runs.prefetch_related("approvals__user"), "created_at", present)
 
 
 class OneRun(APIView):
@@ -199,7 +190,6 @@ class KeepWorkspace(APIView):
 routes = [
     *review.routes,
     *activity.routes,
-    path("inbox/", Inbox.as_view()),
     path(f"{WORKSPACE}abandon/", AbandonWorkspace.as_view()),
     path(f"{WORKSPACE}keep/", KeepWorkspace.as_view()),
     path(f"{WORKSPACE}runs/", WorkspaceRuns.as_view()),

@@ -2,7 +2,7 @@ from datetime import datetime
 from typing import Annotated
 from uuid import UUID
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from terrace.core.names import Rule
 from terrace.core.schema import Reply, Schema
@@ -14,7 +14,10 @@ from terrace.workspaces.status import Summary
 
 Address = Annotated[str, Rule(r"[^-\s][^\n]*", 1000, "characters on one line, as in aws_instance.web[0]")]
 
-UploadId = Annotated[str, Rule("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", 36, "characters of an upload's id")]
+ID = "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+UploadId = Annotated[str, Rule(ID, 36, "characters of an upload's id")]
+RunId = Annotated[str, Rule(ID, 36, "characters of a run's id")]
+MOST_APPROVALS = 100
 
 
 class NewRun(Schema):
@@ -43,6 +46,25 @@ class Approve(Schema):
     plan_digest: str = Field(max_length=200)
     """The digest of the plan that you read."""
     comment: str = Field("", max_length=2000)
+
+
+class ReadPlan(Schema):
+    id: RunId
+    plan_digest: str = Field(max_length=200)
+    """The digest of the plan that you read."""
+
+
+class ApproveMany(Schema):
+    runs: list[ReadPlan] = Field(min_length=1, max_length=MOST_APPROVALS)
+    comment: str = Field("", max_length=2000)
+    """It goes with each approval."""
+
+    @field_validator("runs")
+    @classmethod
+    def _each_once(cls, runs: list[ReadPlan]) -> list[ReadPlan]:
+        if len({run.id for run in runs}) < len(runs):
+            raise ValueError("must name each run only once")
+        return runs
 
 
 class Reason(Schema):
@@ -149,3 +171,26 @@ class RunInfo(Reply):
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
+
+
+class InboxEntry(RunInfo):
+    changes_key: str | None
+    """Equal for the plans of one tenant that make the same changes, sensitive values included. Null for a plan that
+    stands alone, and for an interrupted run."""
+
+
+class ApprovalResult(Reply):
+    id: UUID
+    approved: bool
+    """Your approval was recorded. The plan may need more."""
+    code: int
+    """The HTTP status that approving this run alone would have answered."""
+    detail: str
+    """Why it was refused, or what the run does now."""
+    status: Status | None
+    """The run's, after your approval. Null if that was refused."""
+
+
+class ApprovalResults(Reply):
+    results: list[ApprovalResult]
+    """In the order of the request."""

@@ -132,6 +132,8 @@ class PlanReport(Schema):
     commit: str = Field(pattern=COMMIT_OR_NONE)
     engine_version: str = Field(pattern=r"^[-+.\w]{1,64}$")
     plan: Plan
+    changes_digest: str = Field("", pattern="^([0-9a-f]{64})?$")
+    """Of the real changes. It would confirm a guess at a secret, so it is never stored."""
     backend: str = Field("local", pattern=r"^\w{1,64}$")
     external_state: str = ""
     is_partial: bool = False

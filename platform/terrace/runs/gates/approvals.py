@@ -20,6 +20,7 @@ from terrace.workspaces.models import Workspace
 from terrace_protocol.tasks import scripts_for
 
 NO_CERTAIN_AUTHOR = 2
+BECAUSE = ", because "
 
 
 class Void(StrEnum):
@@ -85,7 +86,7 @@ class ApprovalStatus:
         if not self.missing:
             return "It has the approvals that it now needs. An approver must confirm."
         more = " more" if self.missing < self.need.people else ""
-        because = self.need.because and f", because {self.need.because}"
+        because = self.need.because and BECAUSE + self.need.because
         return f"Waiting for {self.missing}{more} approval{pluralize(self.missing)}{because}."
 
     def bar_on(self, user: User) -> Forbidden | None:
@@ -152,6 +153,11 @@ class ApprovalStatus:
             return "a service account"
         applied = last_complete_commit(self.run.workspace.runs.filter(status=Status.APPLIED))
         return "git" if self.run.commit not in ("", applied) else ""
+
+
+def stated_reason(run: Run) -> str:
+    """The `because` of its need, as the run's page gives it. It takes no query."""
+    return run.status_message.partition(BECAUSE)[2].removesuffix(".")
 
 
 def _has_unconfirmed_code(run: Run) -> bool:

@@ -13,6 +13,7 @@ from terrace.core.content import Content, blocks_from, mapped
 from terrace.core.errors import Conflict, Forbidden, NotFound, NotYet
 from terrace.core.queue import Task, enqueue_on_commit
 from terrace.core.schema import Schema
+from terrace.runs.artifacts.changes_key import note_changes_key
 from terrace.runs.artifacts.drift_finding import end_drift_check
 from terrace.runs.artifacts.evidence import freeze_evidence
 from terrace.runs.artifacts.plans import COMMIT_OR_NONE, PlanReport
@@ -208,6 +209,7 @@ def record_plan(runner: Runner, report: PlanReport) -> None:
     elif report.has_changes:
         if run.bundle_id is None:
             raise Conflict("Upload the bundle before a plan that has changes.")
+        note_changes_key(run, report.changes_digest)
         review_empty_state(run, external)
         pass_gates(run)
     else:

@@ -211,6 +211,10 @@ class Run(models.Model):
     planned_state = models.ForeignKey(StateVersion, models.SET_NULL, null=True, related_name="+")
     plan_sha256 = models.CharField(max_length=64, blank=True)
     plan_digest = models.CharField(max_length=71, blank=True)
+    # Equal for a tenant's plans that make the same changes; and keyed hashes of some of the changes' addresses, which
+    # tell similar plans. Both are empty for a plan that stands alone.
+    changes_key = models.CharField(max_length=64, blank=True, default="", db_default="")
+    changes_sketch = models.TextField(blank=True, default="", db_default="")
     summary = models.JSONField(null=True)
     # A PlanFacts.
     plan_facts = SealedJSONField(null=True)

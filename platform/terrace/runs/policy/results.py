@@ -1,10 +1,11 @@
 """A run's policy results, as the API, the pages and the evidence give them."""
 
+from collections.abc import Iterable
 from datetime import datetime
 
 from terrace.policies.results import Result
 from terrace.runs.gates.policies import results_in
-from terrace.runs.models import Run
+from terrace.runs.models import Run, Verdict
 
 
 class PolicyResult(Result):
@@ -19,8 +20,12 @@ class PolicyResult(Result):
 
 def policy_results(run: Run) -> list[PolicyResult]:
     """The platform's sets come first. They do not change once the run has ended or begun to apply."""
+    return results_of(run.verdicts.select_related("overridden_by") if run.policy_basis else [])
+
+
+def results_of(verdicts: Iterable[Verdict]) -> list[PolicyResult]:
     found = []
-    for verdict in run.verdicts.select_related("overridden_by") if run.policy_basis else []:
+    for verdict in verdicts:
         for result in results_in(verdict):
             user = verdict.overridden_by if result.objects else None
             found.append(

@@ -89,7 +89,8 @@ def mask_run(pk: UUID, redactor: Redactor) -> None:
         entry["sensitive"] = run.keeps_secrets = True
     _mask_log(run, redactor)
     if (earlier := run.changes) and (plan := read_plan(run).masked(redactor)):
-        run.changes = plan.store()
+        # Another plan with its key may still show the value.
+        run.changes, run.changes_key, run.changes_sketch = plan.store(), "", ""
         earlier.delete()
     # Only a preview would still judge it.
     if run.is_final and (json_plan := run.plan_json) and redactor.finds(json_plan.read().decode(errors="replace")):

@@ -1,4 +1,4 @@
-"""What the run page shows."""
+"""What the run page shows. Whatever warns a reviewer also belongs in `cautions.py`, for the page of a group."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -69,9 +69,9 @@ def page_context(request: HttpRequest, user: User, run: Run) -> dict[str, Any]:
         "warnings": [item for item in diagnostics if item.severity == "warning"],
         "comments": comments[:SHOWN_COMMENTS][::-1],
         "has_earlier_comments": len(comments) > SHOWN_COMMENTS,
-        "replaces_apply": not run.plan_only and scripts_for(run.pod.get("tasks", []), ["apply"], deleting=run.deleting),
+        "replaces_apply": replaces_apply(run),
         "fresh_apply": bool(run.plan_digest) and not run.is_final and needs_fresh_runner(run),
-        "later_scripts": _later_scripts(run),
+        "later_scripts": later_scripts(run),
         "can_approve": tenant.allows(user, Role.APPROVER),
         "is_silent": run.runner_status == RunnerStatus.SILENT,
         "has_plan_already": is_htmx(request) and query(request, "have") == "plan",
@@ -120,7 +120,11 @@ def changes_context(request: HttpRequest, user: User, run: Run, results: list[Po
     }
 
 
-def _later_scripts(run: Run) -> list[ScriptInfo]:
+def replaces_apply(run: Run) -> bool:
+    return not run.plan_only and bool(scripts_for(run.pod.get("tasks", []), ["apply"], deleting=run.deleting))
+
+
+def later_scripts(run: Run) -> list[ScriptInfo]:
     """Those that an approval would run."""
     later = ["preapply", "apply", "postapply"]
     if run.status != Status.NEEDS_APPROVAL or not scripts_for(run.pod.get("tasks", []), later, deleting=run.deleting):

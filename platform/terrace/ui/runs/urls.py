@@ -1,7 +1,7 @@
 from django.urls import path
 
 from terrace.ui.common.pages import WORKSPACE_PAGE
-from terrace.ui.runs import evidence, inbox, run_page, workspace_runs
+from terrace.ui.runs import evidence, group_page, inbox, run_page, workspace_runs
 
 urlpatterns = [
     path(f"{WORKSPACE_PAGE}runs/", workspace_runs.listing, name="queue-run"),
@@ -17,6 +17,7 @@ urlpatterns = [
         path(f"runs/<uuid:id>/{decision}/", run_page.decide, {"decision": decision}, name=f"{decision}-run")
         for decision in ("approve", *run_page.DECISIONS)
     ),
+    path("runs/<uuid:id>/group/", group_page.review, name="run-group"),
     path("inbox/", inbox.show, name="inbox"),
     path("runs/<uuid:id>/evidence/", evidence.show, name="evidence"),
     path("runs/<uuid:id>/evidence/download/", evidence.download, name="download-evidence"),

@@ -12,7 +12,7 @@ from terrace.tenants.models import Role, Tenant
 
 register = template.Library()
 SECTIONS = {
-    "inbox": "/inbox/",
+    "inbox": "/inbox/|/runs/[^/]+/group/",
     "workspaces": "/$|/runs/|/new/workspace/|/new/bulk-action/|/bulk-actions/|/tenants/[^/]+/workspaces/",
     "sets": "/variable-sets/|/new/variable-set/|/tenants/[^/]+/variable-sets/.",
     "modules": "/modules/|/tenants/[^/]+/modules/",
