@@ -72,6 +72,7 @@ nav:
           - guides/notifications.md
       - Maintain:
           - guides/fleet.md
+          - guides/inventory.md
           - guides/drift.md
           - guides/failed-runs.md
           - guides/state.md

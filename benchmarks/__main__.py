@@ -2,7 +2,7 @@
 
 import argparse
 
-from benchmarks import aws, cli, growth, idle, pages, policies, runs
+from benchmarks import aws, cli, growth, idle, inventory, pages, policies, runs
 from benchmarks.figures import HEADER
 from benchmarks.stage import Stage
 
@@ -18,6 +18,7 @@ MEASURES = {
     "changes": pages.run_page,
     "aws": aws.network_and_buckets,
     "growth": growth.states_and_plans,
+    "inventory": inventory.searches,
     "backlog": runs.backlog,
     "burst": runs.burst,
     "idle": idle.five_minutes,

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from terrace_cli.commands import login, module, moving, planning, policy, runs, state, workspaces
+from terrace_cli.commands import inventory, login, module, moving, planning, policy, runs, state, workspaces
 from terrace_cli.commands.common import ClientCommand, Commands
 from terrace_cli.errors import Problem
 
@@ -17,6 +17,7 @@ app.command(cls=ClientCommand)(moving.discover)
 app.add_typer(workspaces.app, name="workspaces")
 app.add_typer(runs.app, name="runs")
 app.add_typer(state.app, name="state")
+app.add_typer(inventory.app, name="inventory")
 app.add_typer(policy.app, name="policy")
 app.add_typer(module.app, name="module")
 

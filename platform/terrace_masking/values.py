@@ -1,5 +1,6 @@
 """Walks the values of a plan or a state."""
 
+import hashlib
 import json
 import re
 from collections.abc import Iterator
@@ -11,6 +12,11 @@ from terrace_hcl.text import Number
 Path = tuple[str | int, ...]
 PLAIN_KEY = re.compile(r"[A-Za-z_][-\w]*")
 STRING_KEY = re.compile(r'\["((?:[^"\\]|\\.)*)"\]')
+
+
+def digest_of(text: str) -> str:
+    """It is unsalted, so it is stored only encrypted."""
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
 
 
 def to_json(value: Any) -> str:

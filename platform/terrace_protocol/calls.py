@@ -104,6 +104,8 @@ class PlanCall(TypedDict):
     secrets: list[str]
     # Without changes: the outputs that hold a secret, whatever the state says of them.
     sensitiveOutputs: list[str]
+    # The `digest_of` each `for_each` key that holds a secret.
+    maskedKeys: list[str]
     facts: dict[str, Any]
     backend: str
     externalState: str

@@ -8,6 +8,8 @@ from terrace_protocol.tasks import entries_for
 
 # How each refusal that follows from `fresh_apply` begins.
 FRESH_APPLY = "The apply gets credentials that the plan does not"
+# What the root module around a `module` source calls it. It is part of every address in the state.
+WRAPPED_CALL = "operator"
 
 
 @dataclass(frozen=True)

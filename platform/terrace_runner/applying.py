@@ -68,7 +68,7 @@ class Applying:
 
     def _state_before_script(self) -> str | bytes:
         if self._has_backend and self._work.scripts("apply"):
-            return outline(self._preparation.engine.pull_state())
+            return outline(self._preparation.engine.pull_state(), self._preparation.redactor)
         return self.state.saved
 
     def _check_script_applied(self, before: str | bytes) -> None:
@@ -181,7 +181,7 @@ class Applying:
     def _read_back(self) -> None:
         if self._has_backend:
             self._read_state = self._preparation.engine.pull_state()
-            self.external_state = outline(self._read_state)
+            self.external_state = outline(self._read_state, self._preparation.redactor)
 
 
 def check_plan_file(folders: Folders, approved_sha256: str) -> None:

@@ -178,6 +178,7 @@ class Run:
             "changesDigest": changes_digest(plan) if is_compared else "",
             "secrets": preparation.secrets_for_server(variables, planning.unmarked),
             "sensitiveOutputs": sorted(planning.sensitive_outputs(plan, has_changes=has_changes)),
+            "maskedKeys": masked.key_digests(),
             "facts": {
                 "hasUntrackedSecrets": bool(planning.marks.refused),
                 "markedVariables": sorted(planning.marks.variables),
@@ -190,7 +191,7 @@ class Run:
                 **preparation.versions(),
             },
             "backend": engine.backend,
-            "externalState": "" if self.state else outline(preparation.fetched_state),
+            "externalState": "" if self.state else outline(preparation.fetched_state, self.redactor),
         }
         # First, so that the log is whole when the run's status changes.
         self._flush(FLUSH_SECONDS)

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.exhaustive
 
 QUERIES = {
     "/": 12,
-    "/?status=WaitingForApproval&q=w": 12,
+    "/?status=WaitingForApproval&q=w": 18,
     "/?label=!team&group=env": 13,
     "/new/bulk-action/?all=fleet": 7,
     "/api/v1/workspaces/": 2,

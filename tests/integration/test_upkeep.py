@@ -11,6 +11,7 @@ from django.utils import timezone
 from terrace.blobs import keys
 from terrace.core.crypto.sealing import CannotDecrypt
 from terrace.identity.keys import key_ring
+from terrace.inventory.models import Inventory
 from terrace.policies.models import Preview
 from terrace.runs.artifacts import logs
 from terrace.runs.models import InstallationIdentity, Run
@@ -47,6 +48,7 @@ def stored(cast, applying, settings):
     cast.viewer("GET", f"{applying.path}progress/")
     applying.run.verdicts.create(set_id=uuid.uuid4(), is_platform=True, results=[])
     applying.run.workspace.consumed_objects.create(tenant_id=cast.tenant.id, digests={})
+    Inventory.objects.update(in_backend=[], hidden=[])
     Preview.objects.create(document={}, queries=[], runs=[])
     cast.editor("PUT", "tenants/acme/modules/network/aws/1.0.0/", NETWORK)
     key_ring()

@@ -55,6 +55,11 @@ def test_version_1(tmp_path, postgres, database):
         assert lost(before, answers_of(server)) == []
         assert (server.data / "admin-token").read_text() == token
         assert {name: Workspace(shop, name).condition("Ready")["reason"] for name in READY} == READY
+        for kind in ("resources", "engines"):
+            eventually(
+                lambda kind=kind: {row["workspace"] for row in server.api.get(f"inventory/{kind}/")["results"]},
+                lambda listed: {"current", "behind"} <= listed and "destroyed" not in listed,
+            )
         Workspace(shop, "waiting").run.apply()
         Workspace(shop, "current").queue().reaches("no_changes")
         Workspace(busy, "applying").run.reaches("interrupted")

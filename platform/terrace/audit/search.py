@@ -1,21 +1,19 @@
 """Filters the audit log and exports it as a file, for the API and the pages."""
 
-import csv
-import io
 import json
 import re
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from datetime import UTC, date, datetime, time
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.http import StreamingHttpResponse
-from django.utils.http import content_disposition_header
 
 from terrace.audit.models import Change, Event
 from terrace.audit.schemas import AuditEvent
 from terrace.audit.sentences import FIELD_WORDS, SENTENCES
 from terrace.core.db.connection import in_thread
 from terrace.core.errors import Invalid
+from terrace.core.http.downloads import CSV, csv_heading, csv_lines, download
 from terrace.core.schema import storable
 
 FILTERS = {
@@ -27,7 +25,7 @@ FILTERS = {
     "until": "The same. A date includes its whole day.",
 }
 LOOKUPS = {"actor": "actor", "action": "action__startswith", "target": "target__icontains"}
-MEDIA_TYPES = {"csv": "text/csv; charset=utf-8", "jsonl": "application/jsonl"}
+MEDIA_TYPES = {"csv": CSV, "jsonl": "application/jsonl"}
 COLUMNS = ("id", "at", "actor", "action", "tenant", "target", "details", "runNumber", "sentence", "changes")
 BATCH = 1000
 MOST_WORDS = 10
@@ -35,8 +33,6 @@ RUN_NUMBER = re.compile(r"(?<!\S)(?:run\s+#?|#)([0-9]{1,9})(?!\S)", re.IGNORECAS
 RUN_ID = re.compile(r"[0-9a-f]{8}[-0-9a-f]*", re.IGNORECASE)
 SEARCHED = ["actor", "target", "action", "tenant"]
 SEARCHED += [f"details__{name}" for name in ("keys", "fields", "variables", "names", "name", "comment", "reason")]
-# Spreadsheets also take the full-width forms.
-FORMULA_STARTS = tuple("=+-@\t\r\n\uff1d\uff0b\uff0d\uff20")
 
 
 def chosen_filters(query: Mapping[str, object]) -> dict[str, str]:
@@ -90,28 +86,19 @@ def _moment(text: str, name: str, on_a_date: time) -> datetime:
 
 
 def export(events: QuerySet[Event], file_format: str, name: str) -> StreamingHttpResponse:
-    """Streamed, so that its size costs no memory."""
     if file_format not in MEDIA_TYPES:
         raise Invalid({"format": f"must be one of {', '.join(MEDIA_TYPES)}"})
-    disposition = content_disposition_header(True, f"{name}-audit.{file_format}")
-    headers = {"Content-Disposition": disposition, "Cache-Control": "no-store"}
-    return StreamingHttpResponse(_stream(events, file_format), content_type=MEDIA_TYPES[file_format], headers=headers)
-
-
-def as_cell(text: str) -> str:
-    """A leading apostrophe makes a spreadsheet show the cell instead of working it out."""
-    return f"'{text}" if text.lstrip(" ").startswith(FORMULA_STARTS) else text
+    return download(_stream(events, file_format), f"{name}-audit.{file_format}", MEDIA_TYPES[file_format])
 
 
 async def _stream(events: QuerySet[Event], file_format: str) -> AsyncIterator[bytes]:
     if file_format == "csv":
-        # Without the byte-order mark, Excel misreads anything but ASCII.
-        yield b"\xef\xbb\xbf" + _csv([COLUMNS])
+        yield csv_heading(COLUMNS)
     last = 0
     while batch := await in_thread(_after, events, last):
         rows = [AuditEvent.of(event).as_json() | {"at": event.at.isoformat()} for event in batch]
         if file_format == "csv":
-            yield _csv([[_text(row[name]) for name in COLUMNS] for row in rows])
+            yield csv_lines([row[name] for name in COLUMNS] for row in rows)
         else:
             yield "".join(f"{json.dumps(row)}\n" for row in rows).encode()
         last = batch[-1].id
@@ -119,15 +106,3 @@ async def _stream(events: QuerySet[Event], file_format: str) -> AsyncIterator[by
 
 def _after(events: QuerySet[Event], last: int) -> list[Event]:
     return list(events.filter(id__gt=last).order_by("id")[:BATCH])
-
-
-def _text(value: object) -> str:
-    if isinstance(value, dict | list):
-        return json.dumps(value, ensure_ascii=False)
-    return "" if value is None else str(value)
-
-
-def _csv(rows: Iterable[Iterable[str]]) -> bytes:
-    # Every cell is quoted, so that a semicolon in one starts no new cell where that is the separator.
-    csv.writer(text := io.StringIO(), quoting=csv.QUOTE_ALL).writerows(map(as_cell, row) for row in rows)
-    return text.getvalue().encode(errors="replace")

@@ -146,6 +146,7 @@ INSTALLED_APPS = [
     "terrace.runs",
     "terrace.drift",
     "terrace.fleet",
+    "terrace.inventory",
     "terrace.vcs",
     "terrace.notifications",
     "terrace.cluster",

@@ -7,6 +7,7 @@ from terrace.drift import api as drift
 from terrace.editing.api import audit, credentials, policy_sets, tenants, users, variable_sets, workspaces
 from terrace.fleet import api as fleet
 from terrace.identity import discovery
+from terrace.inventory import api as inventory
 from terrace.notifications import api as notifications
 from terrace.operations import metrics
 from terrace.outputs import api as outputs
@@ -20,7 +21,7 @@ from terrace.uploads import api as uploads
 from terrace.vcs import api as vcs
 
 EDITING_APIS = (users, audit, tenants, credentials, variable_sets, policy_sets, workspaces, fleet)
-OTHER_APIS = (vcs, notifications, outputs, uploads, modules, runs, inbox, state_api, http_backend, drift)
+OTHER_APIS = (vcs, notifications, outputs, uploads, modules, runs, inbox, state_api, http_backend, drift, inventory)
 api = [
     path("schema/", schema, name="schema"),
     *(route for app in (*EDITING_APIS, *OTHER_APIS) for route in app.routes),

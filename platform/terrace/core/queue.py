@@ -41,6 +41,8 @@ class Task(StrEnum):
     PREVIEW_POLICIES = "policies.preview"
     RESYNC_POLICIES = "policies.resync"
     RESYNC_DRIFT = "drift.resync"
+    RECORD_INVENTORY = "inventory.record"
+    RESYNC_INVENTORY = "inventory.resync"
     RESYNC_TRIGGERS = "triggers.resync"
     POLL_REPOSITORIES = "triggers.poll"
     FOLLOW_PUSH = "triggers.follow_push"

@@ -1,9 +1,13 @@
 """What a module and its versions may be called. The engines refuse any other address."""
 
 import re
+from urllib.parse import urlsplit
+
+from django.conf import settings
 
 from terrace.core.errors import Invalid
 from terrace.core.names import Rule
+from terrace_protocol.work import host_name
 
 # In HCP Terraform too, this stands for whichever host runs the code.
 GENERIC_HOST = "localterraform.com"
@@ -22,6 +26,11 @@ RULES = {
         "characters of a semantic version, such as 1.4.0 or 2.0.0-rc.1, with no leading v",
     ),
 }
+
+
+def own_hosts() -> list[str]:
+    """The names under which code means this Terrace."""
+    return [host_name(urlsplit(settings.PUBLIC_URL).netloc), GENERIC_HOST]
 
 
 def check_address(**parts: str) -> None:

@@ -1,10 +1,11 @@
 """What the runs' side of the registry needs."""
 
+from terrace.registry.addresses import own_hosts
 from terrace.registry.models import Module, ModuleVersion, no_such_module
 from terrace.registry.protocol import archive_address, versions_document
 from terrace.tenants.models import Tenant
 
-__all__ = ["Module", "ModuleVersion", "archive_address", "usable_module", "versions_document"]
+__all__ = ["Module", "ModuleVersion", "archive_address", "own_hosts", "usable_module", "versions_document"]
 
 
 def usable_module(user_tenant: Tenant, tenant: str, name: str, system: str) -> Module:

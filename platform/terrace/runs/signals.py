@@ -16,3 +16,9 @@ history_masked = Signal()
 drift_checked = Signal()
 # A drift check has found drift that people have not been told of.
 drift_found = Signal()
+# A run has ended with this `state` in the workspace's own backend. It has no attributes.
+backend_read = Signal()
+# The plan of a run that may apply has secrets in `for_each` keys. Also with the `digests` of those keys.
+keys_masked = Signal()
+# A `workspace`, which it has in place of a run, has these `secrets`. Some may be new.
+secrets_noted = Signal()

@@ -11,7 +11,7 @@ from terrace.blobs.models import Blob
 from terrace.core.content import Content, blocks_of
 from terrace.core.errors import Conflict, Refusal
 from terrace.state.document import NotAState, StateDocument, parse_state
-from terrace.state.models import StateVersion, current_state, find_version
+from terrace.state.models import StateVersion, current_state, find_version, state_saved
 from terrace.tenants.models import Role
 from terrace.workspaces.models import Workspace
 from terrace_masking.redactor import occurring
@@ -62,6 +62,8 @@ def store_version(
         details = {"run": str(version.run_id), "run_number": number}
     restored = {"restoredFrom": version.restored_from} if version.restored_from else {}
     workspace.tenant.audit(acting_user, action, workspace.name, version=version.number, **details, **restored)
+    if not version.set_aside:
+        state_saved.send(StateVersion, version=version)
     return version
 
 

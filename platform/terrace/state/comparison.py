@@ -4,7 +4,7 @@ A state does not mark all that a provider calls sensitive, so masking also goes 
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -148,15 +148,23 @@ class Comparison:
 
     @cached_property
     def _marked(self) -> Redactor:
-        """A provider can copy a marked value to a place that is not marked."""
-        found = Redactor()
-        for entry in (*self._before.values(), *self._after.values()):
-            marks = {()} if entry.is_output and entry.is_secret else entry.marks()
-            if marks and not entry.is_too_large:
-                values = entry.values()
-                parts = (part for mark in marks for part in parts_of(at(values, mark)))
-                found.add_marked(part for part in parts if isinstance(part, str) and len(part) <= LONGEST_VALUE)
-        return found
+        return _marked_in([*self._before.values(), *self._after.values()])
+
+
+def marked_in(state: StateDocument) -> Redactor:
+    return _marked_in(_entries(state).values())
+
+
+def _marked_in(entries: Iterable[Entry]) -> Redactor:
+    """A provider can copy a marked value to a place that is not marked."""
+    found = Redactor()
+    for entry in entries:
+        marks = {()} if entry.is_output and entry.is_secret else entry.marks()
+        if marks and not entry.is_too_large:
+            values = entry.values()
+            parts = (part for mark in marks for part in parts_of(at(values, mark)))
+            found.add_marked(part for part in parts if isinstance(part, str) and len(part) <= LONGEST_VALUE)
+    return found
 
 
 def earlier_version(version: StateVersion, chosen: str) -> StateVersion | None:

@@ -1,6 +1,7 @@
 import uuid
 
 from django.db import models
+from django.dispatch import Signal
 
 from terrace.blobs.models import Blob
 from terrace.core.db.fields import SealedJSONField
@@ -8,6 +9,9 @@ from terrace.core.errors import Conflict, NotFound
 from terrace.state.document import NotAState, StateDocument, parse_state
 from terrace.tenants.models import Tenant
 from terrace.workspaces.models import Workspace
+
+# Sent inside the transaction, with the `version` that is now current.
+state_saved = Signal()
 
 
 class VersionOrigin(models.TextChoices):

@@ -9,15 +9,17 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from terrace_hcl.lock_files import BUILT_IN, provider_named_in
+from terrace_hcl.outline import unescaped
 from terrace_hcl.text import load_exact
-from terrace_masking.values import to_json
+from terrace_masking.redactor import MASK, Redactor
+from terrace_masking.values import STRING_KEY, to_json
 from terrace_runner.client.server import Server
 from terrace_runner.disk.folders import Folders
 from terrace_runner.engine.printed_state import PrintedState
 from terrace_runner.errors import Failed, Interrupted
 
 WATCH_SECONDS = 0.5
-PROVIDER = re.compile(r'provider\["([^"]+)"\]')
 LOST = "The engine could not write its last state, and left no whole copy of it. The runner's disk may be full."
 
 
@@ -130,10 +132,8 @@ def _read(path: Path) -> bytes:
 
 def providers_in(data: bytes) -> set[str]:
     """The full addresses of those that init must install for this state."""
-    named = (
-        PROVIDER.search(resource.get("provider", "")) for resource in (parse_state(data) or {}).get("resources") or []
-    )
-    return {found[1].lower() for found in named if found and not found[1].startswith("terraform.io/builtin/")}
+    named = {provider_named_in(item.get("provider", "")) for item in (parse_state(data) or {}).get("resources") or []}
+    return {name for name in named if name and not name.startswith(BUILT_IN)}
 
 
 def holds_resources(path: Path) -> bool:
@@ -142,13 +142,30 @@ def holds_resources(path: Path) -> bool:
     return False
 
 
-def outline(data: bytes) -> str:
+def outline(data: bytes, redactor: Redactor) -> str:
     """What the server learns of a backend's state: all but the resources' contents. Empty if there is no state."""
     if not data.strip():
         return ""
+
+    def masked(key: object) -> object:
+        return MASK if isinstance(key, str) and redactor.finds(key) else key
+
+    def masked_in_module(key: re.Match[str]) -> str:
+        return f'["{MASK}"]' if redactor.finds(unescaped(key[1])) else key[0]
+
     state = load_exact(data)
     resources = [
-        {"mode": item["mode"], "instances": [{}] * len(item["instances"])} for item in state.get("resources") or []
+        {
+            **{name: item.get(name, "") for name in ("mode", "type", "name")},
+            # Without the module and the alias, which can have keys too.
+            "provider": f'provider["{provider_named_in(item.get("provider", ""))}"]',
+            "module": STRING_KEY.sub(masked_in_module, item.get("module", "")),
+            "instances": [
+                {name: masked(instance[name]) for name in ("index_key", "deposed") if name in instance}
+                for instance in item["instances"]
+            ],
+        }
+        for item in state.get("resources") or []
     ]
     return to_json(
         {name: state.get(name) for name in ("version", "serial", "lineage", "outputs")} | {"resources": resources}

@@ -8,7 +8,7 @@ from typing import Any
 
 from terrace_hcl.outline import unescaped
 from terrace_masking.redactor import MASK, Redactor
-from terrace_masking.values import STRING_KEY, Path, spell, text_of, to_json
+from terrace_masking.values import STRING_KEY, Path, digest_of, spell, text_of, to_json
 from terrace_runner.plan.differences import Difference, Side, differences, has_same_value, sides_of
 from terrace_runner.plan.document import (
     Plan,
@@ -58,6 +58,12 @@ class MaskedPlan:
     def addresses(self) -> dict[str, str]:
         """Each resource's address as people see it."""
         return {address: self.address(address) for address in map(address_of, resources_in(self._plan))}
+
+    def key_digests(self) -> list[str]:
+        """Of the keys that are masked in those addresses. By them the server knows such a key in a state."""
+        hidden = (address for address, shown in self.addresses.items() if address != shown)
+        keys = {unescaped(key) for address in hidden for key in STRING_KEY.findall(address)}
+        return sorted(map(digest_of, filter(self._redactor.finds, keys)))
 
     def report(self, *, has_changes: bool) -> dict[str, list[Row]]:
         """A plan without changes is never applied, so nothing in it can surprise."""

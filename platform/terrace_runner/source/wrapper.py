@@ -6,7 +6,7 @@ from pathlib import Path
 
 from terrace_hcl.declarations import Declarations, read_declarations
 from terrace_hcl.text import quoted
-from terrace_protocol.work import Work
+from terrace_protocol.work import WRAPPED_CALL, Work
 from terrace_runner.commands import Commands
 from terrace_runner.disk.folders import Folders
 from terrace_runner.engine.cli import Engine
@@ -15,7 +15,7 @@ from terrace_runner.source.files import place_files, write_new
 from terrace_runner.source.git import Git, commit_in, unambiguous_source
 from terrace_runner.source.root_module import add_settings, check_has_code, link
 
-NAME = "operator"
+NAME = WRAPPED_CALL
 CALL_FILE, OUTPUTS_FILE = "terrace_module.tf", "terrace_outputs.tf"
 
 

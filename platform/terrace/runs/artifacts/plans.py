@@ -140,6 +140,8 @@ class PlanReport(Schema):
     secrets: list[str] = []
     """Sensitive inputs and their parts, so that the server knows them again in state and outputs."""
     sensitive_outputs: list[str] = []
+    masked_keys: list[Annotated[str, Field(pattern="^[0-9a-f]{32}$")]] = []
+    """The digests of the `for_each` keys that hold a secret, which may be one that only the runner knows."""
     facts: PlanFacts = PlanFacts()
     _unread_changes: Sequence[Raw] = PrivateAttr(())
 

@@ -3,7 +3,6 @@
 import secrets
 from datetime import timedelta
 from typing import Any
-from urllib.parse import urlsplit
 from urllib.request import getproxies_environment
 from uuid import UUID
 
@@ -16,7 +15,7 @@ from terrace.blobs.models import Blob
 from terrace.core.crypto.certificates import new_loopback_certificate
 from terrace.core.errors import Conflict, NotFound, Unauthenticated
 from terrace.executors.base import executor
-from terrace.registry.addresses import GENERIC_HOST
+from terrace.registry.public import own_hosts
 from terrace.runs.artifacts.last_applied import BEGAN_TO_APPLY
 from terrace.runs.artifacts.plans import PlanFacts
 from terrace.runs.artifacts.provenance import planned_origins
@@ -34,7 +33,7 @@ from terrace.tenants.host_access import for_runner, minted_for_runner
 from terrace.workspaces.inputs import apply_only_credentials, closed_sets
 from terrace.workspaces.remotes import project_by_host
 from terrace_masking.spellings import pieces_of
-from terrace_protocol.work import Work, for_phase, host_name, json_name
+from terrace_protocol.work import Work, for_phase, json_name
 
 EARLIER_RUNS = 20
 # Marks a token that was handed out over TLS, and works only there.
@@ -98,7 +97,7 @@ def _hand_over(runner: Runner, nonce: str) -> dict[str, Any]:
         phase=runner.phase,
         **{field: run.inputs[json_name(field)] for field in FROM_INPUTS},
         cloud_workspace=_cloud_workspace(run),
-        own_hosts=[host_name(urlsplit(settings.PUBLIC_URL).netloc), GENERIC_HOST],
+        own_hosts=own_hosts(),
         compare=run.inputs.get("compare", {}),
         engine=engine,
         identity=identity_of(run),

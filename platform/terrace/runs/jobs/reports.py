@@ -33,7 +33,7 @@ from terrace.runs.queueing import cancel_path_checks
 from terrace.runs.recovery.leftovers import note_leftovers
 from terrace.runs.recovery.restores import compare_serials, count_write, tell_witness
 from terrace.runs.secrets.exposure import note_secrets, note_sensitive_keys
-from terrace.runs.signals import source_fetched
+from terrace.runs.signals import keys_masked, source_fetched
 from terrace.runs.transitions import end_failed, end_planned, end_unchanged, save
 from terrace.state.actions import save_state
 from terrace.state.document import StateDocument
@@ -195,6 +195,8 @@ def record_plan(runner: Runner, report: PlanReport) -> None:
     drop_unread_links(run)
     if run.kind != Kind.SPECULATIVE:
         note_secrets(run.workspace, run.secret_values)
+    if run.kind == Kind.APPLY and report.masked_keys:
+        keys_masked.send(Run, run=run, digests=report.masked_keys)
     covered = [run.id, run.plan_sha256, run.commit, run.inputs_revision, run.engine_version, run.planned_state_id]
     covered += [sorted(report.facts.scripts.items()), run.plan_json_sha256]
     run.plan_digest = "sha256:" + hashlib.sha256(json.dumps(covered, default=str).encode()).hexdigest()

@@ -8,6 +8,7 @@ from terrace.outputs.content import under_module_names
 from terrace.runs.gates.state_identity import LINEAGE, state_identity_of
 from terrace.runs.models import Run
 from terrace.runs.readiness import is_destroyed
+from terrace.runs.signals import backend_read
 from terrace.state.document import NO_STATE, NotAState, StateDocument, parse_state
 from terrace.state.models import VersionOrigin, current_state
 
@@ -30,6 +31,7 @@ def note_external(run: Run, state: StateDocument) -> None:
         "resourceCount": state.resource_count,
     }
     workspace.save(update_fields=["state_identity", "external_state"])
+    backend_read.send(Run, run=run, state=state)
 
 
 def record_results(run: Run, external: StateDocument | None, sensitive_outputs: Collection[str]) -> None:

@@ -10,6 +10,7 @@ from terrace.core.queue import Task, enqueue_on_commit
 from terrace.outputs.actions import hide_in_outputs
 from terrace.runs.artifacts.provenance import variables_of
 from terrace.runs.models import Kind, Run
+from terrace.runs.signals import secrets_noted
 from terrace.state.actions import remember_secrets
 from terrace.variables.values import input_key, is_readable_secret, keys_for_inputs, stored_form
 from terrace.workspaces.inputs import sets_of
@@ -25,6 +26,7 @@ def note_secrets(workspace: Workspace, secrets: Iterable[str]) -> None:
     """Has the history masked, if people could read one of them in the state's plans or in a run's variables."""
     if not (secrets := {secret for secret in secrets if secret}):
         return
+    secrets_noted.send(Workspace, workspace=workspace, secrets=secrets)
     exposed = remember_secrets(workspace, secrets) | _shown_as_variables(workspace, secrets)
     if new := {secret for secret in exposed if len(secret) >= SHORTEST_IN_TEXT} - set(workspace.exposed_secrets or []):
         workspace.save_fields(exposed_secrets=[*(workspace.exposed_secrets or []), *new], exposed_at=timezone.now())

@@ -1,6 +1,7 @@
 """Reads what `<c-selection>` sends: the workspaces that were ticked, or all that a list's filter matches."""
 
 from collections.abc import Callable
+from functools import partial
 from uuid import UUID
 
 from django.db.models import QuerySet
@@ -8,13 +9,22 @@ from django.http import HttpRequest, QueryDict
 
 from terrace.accounts.models import User
 from terrace.core.errors import Invalid
+from terrace.fleet.bulk.actions import MOST_WORKSPACES
 from terrace.fleet.filters import Filter
+from terrace.inventory.search import ROWS, Search
 from terrace.ui.common.pages import choice
 from terrace.workspaces.models import Workspace
+
+
+def _in_inventory(kind: str, user: User, query: QueryDict) -> QuerySet[Workspace]:
+    """One more than an action may have is enough to refuse it."""
+    return Workspace.objects.filter(pk__in=Search.of(user, query).workspace_ids(kind, MOST_WORKSPACES + 1))
+
 
 # For each list that offers "all that match": the workspaces that its query string finds.
 LISTS: dict[str, Callable[[User, QueryDict], QuerySet[Workspace]]] = {
     "fleet": lambda user, query: Filter.of(query).workspaces(user),
+    **{kind: partial(_in_inventory, kind) for kind in ROWS},
 }
 
 

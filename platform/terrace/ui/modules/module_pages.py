@@ -10,6 +10,9 @@ from django.urls import reverse
 from terrace.accounts.models import User
 from terrace.core.errors import Conflict, Refusal
 from terrace.core.schema import fingerprint
+from terrace.inventory.models import Kind
+from terrace.inventory.search import Search
+from terrace.inventory.spread import users_of
 from terrace.registry import actions
 from terrace.registry.api import ModuleVersionInfo, Sharing, present_version
 from terrace.registry.models import Module
@@ -47,6 +50,7 @@ def show(request: HttpRequest, user: User, version: str = "", **address: str) ->
         "inputs": sorted(shown.inputs, key=lambda each: not each.required),
         "usage": _usage(module, shown),
         "readme": readme_html(shown.readme),
+        "users": users_of(module, Search.of(user, {}).components(Kind.MODULES)),
         "is_own": is_own,
         "is_admin": module.tenant.allows(user, Role.ADMIN),
         "seen": fingerprint(module.shared_with),

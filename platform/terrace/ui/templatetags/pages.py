@@ -14,6 +14,7 @@ register = template.Library()
 SECTIONS = {
     "inbox": "/inbox/|/runs/[^/]+/group/",
     "workspaces": "/$|/runs/|/new/workspace/|/new/bulk-action/|/bulk-actions/|/tenants/[^/]+/workspaces/",
+    "inventory": "/inventory/",
     "sets": "/variable-sets/|/new/variable-set/|/tenants/[^/]+/variable-sets/.",
     "modules": "/modules/|/tenants/[^/]+/modules/",
     "tenants": "/tenants/|/new/tenant/",

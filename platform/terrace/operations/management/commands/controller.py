@@ -23,7 +23,7 @@ class Command(BaseCommand):
         refuse_redis_cluster()
         watches = start_watches() if settings.IN_CLUSTER_MODE else []
         resyncs = [Task.RESYNC_DRIFT, Task.RESYNC_TRIGGERS, Task.RESYNC_NOTIFICATIONS, Task.RESYNC_POLICIES]
-        resyncs += [Task.RESYNC_BULK_ACTIONS]
+        resyncs += [Task.RESYNC_BULK_ACTIONS, Task.RESYNC_INVENTORY]
         resyncs += [Task.RESYNC_CLUSTER] if settings.IN_CLUSTER_MODE else []
         next_prune = time.monotonic()
         for tick in itertools.count():

@@ -1,0 +1,5 @@
+from terrace.core.queue import Task, worker_task
+from terrace.inventory import recording
+
+record_inventory = worker_task(Task.RECORD_INVENTORY)(recording.record)
+resync_inventory = worker_task(Task.RESYNC_INVENTORY)(recording.resync)
