@@ -12,7 +12,7 @@ from tests.support.modules import GREETING, state_file
 pytestmark = pytest.mark.exhaustive
 
 QUERIES = {
-    "/": 12,
+    "/": 17,
     "/?status=WaitingForApproval&q=w": 18,
     "/?label=!team&group=env": 13,
     "/new/bulk-action/?all=fleet": 7,

@@ -29,6 +29,7 @@ from terrace.runs.artifacts.retention import remove_old_checks
 from terrace.runs.artifacts.steps import Step, steps_of
 from terrace.runs.artifacts.uploaded import upload_of
 from terrace.runs.deletion import abandon_workspace, begin_deletion, keep_workspace, require_unlocked, retire
+from terrace.runs.figures import Figures, figures_by_day
 from terrace.runs.gates import STATE_TURNED_UP, obstacle_to_approval, stale_gate, would_apply_unattended
 from terrace.runs.gates.approvals import ApprovalStatus, stated_reason, unacknowledged_interruption
 from terrace.runs.gates.groups import Group, GroupedInbox

@@ -12,6 +12,7 @@ from terrace.core.queue import Task, begin, enqueue_on_commit, send, worker_task
 from terrace.executors.base import ExecutorError
 from terrace.runs.actions import recount_approvals
 from terrace.runs.artifacts import retention
+from terrace.runs.figures import merge_tallies
 from terrace.runs.jobs import supervision
 from terrace.runs.models import Run, Runner
 from terrace.runs.policy import judging, previews
@@ -99,5 +100,5 @@ def hide_secrets(workspace_id: str) -> None:
 
 @worker_task(Task.PRUNE)
 def prune() -> None:
-    if any([retention.prune(), prune_uploads()]):
+    if any([retention.prune(), prune_uploads(), merge_tallies()]):
         send(Task.PRUNE, delay=1)

@@ -11,6 +11,7 @@ from terrace.core.queue import Task, enqueue_on_commit, notify_waiters
 from terrace.runs.artifacts.evidence import note_outcome
 from terrace.runs.artifacts.json_plans import drop_needless_json_plans
 from terrace.runs.artifacts.retention import drop_needless_bundles
+from terrace.runs.figures import count_move
 from terrace.runs.gates.approvals import forget_authors
 from terrace.runs.models import NEXT, SEALED, Kind, Run, RunnerStatus, Status
 from terrace.runs.readiness import RunEffect, after_run
@@ -107,6 +108,7 @@ def _move(run: Run, status: Status, message: str, acting_user: User | None = Non
     now = timezone.now()
     if not run.is_path_check:
         _measure(run, status, now)
+    count_move(run, status, now)
     needs_dispatch = status != Status.PLANNING and (run.status, status) not in WITHOUT_DISPATCH
     run.status, run.status_changed_at, run.status_message = status, now, message
     run.runner_status = RunnerStatus.STARTING if status in (Status.PLANNING, Status.APPLYING) else ""

@@ -148,6 +148,12 @@ class Workspace(Owned):
             models.Index(fields=["tenant", "run_status", "name", "id"], condition=Q(deleted_at=None), name="fleet"),
             models.Index(fields=["name", "tenant", "id"], condition=Q(deleted_at=None), name="fleet_by_name"),
             models.Index(fields=["tenant"], condition=HAS_DRIFT_FINDING, name="drift_findings"),
+            models.Index(fields=["tenant"], condition=IS_UNDELIVERED, name="undelivered_workspaces"),
+            models.Index(
+                fields=["run_status", "tenant"],
+                condition=Q(run_status__in=[RunStatus.WAITING_FOR_APPROVAL.value, RunStatus.FAILED.value]),
+                name="waiting_or_failed",
+            ),
             models.Index(fields=["id"], condition=Q(exposed_secrets__isnull=False), name="exposed_workspaces"),
         ]
 

@@ -21,3 +21,4 @@ from terrace.runs.models.run import (
     Trigger,
     WaitingFor,
 )
+from terrace.runs.models.tally import Tally
