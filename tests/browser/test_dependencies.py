@@ -41,3 +41,32 @@ def test_follow_the_graph_edit_a_dependant_and_delete_it(signed_in, terrace):
 
     expect(status(page)).to_have_text("Applied")
     terrace.api.call("GET", app.path, expect=404)
+
+
+@pytest.mark.slow
+def test_share_an_output_and_pick_it_in_another_tenant(signed_in, terrace):
+    producer, consumer = terrace.api.tenant(), terrace.api.tenant(approval={"required": 0})
+    net = producer.workspace("net", inline=GREETING, allOutputs=True)
+    app = consumer.workspace(inline=GREETING, allOutputs=True, autoPlan=False)
+    net.run.apply()
+    page = signed_in(terrace, f"/{net.path}outputs/")
+    page.get_by_role("link", name="Share outputs with other tenants").click()
+    press(page, "Add to Outputs for other tenants")
+    page.get_by_label("Tenants required").fill(consumer.name)
+    press(page, "Save")
+    expect(page.get_by_text("Saved.")).to_be_visible()
+
+    page.goto(f"{terrace.url}/{app.path}edit/")
+    press(page, "Add variable")
+    row, output = page.locator("#variables .variable"), f"{producer.name}/net/greeting"
+    row.get_by_label("Key").fill("name")
+    expect(row.get_by_role("button", name=output)).to_be_hidden()
+    row.get_by_label("Kind").select_option("output")
+    row.get_by_role("button", name=output).click()
+    expect(row.get_by_label("Value")).to_have_value(output)
+    press(page, "Save")
+    expect(page.get_by_role("group", name="Dependency graph")).to_contain_text("Shared with you")
+
+    net.set("name", "again")
+    page.goto(f"{terrace.url}/{net.run.path}")
+    expect(page.locator("#downstream")).to_contain_text(f"{consumer.name}/app")

@@ -42,7 +42,8 @@ def used_by(workspace, address, name):
     )
 
 
-def test_only_those_who_get_a_changed_output_are_named(cast, fleet, monkeypatch):
+def test_only_those_who_get_a_changed_output_are_named(cast, fleet, monkeypatch, settings):
+    settings.RESTART_CONSUMERS = True
     targets = [
         {"namespace": "shop", "name": "ids", "keys": ["ID", "zone"], "restartConsumers": True},
         {"namespace": "shop", "name": "zones", "keys": ["zone"]},

@@ -234,6 +234,7 @@ def test_pickers_offer_what_the_tenant_has_and_no_workspace_that_closes_a_cycle(
     assert offers_in(browser.get(f"{APP}edit/")) == {
         "namespaces": ["terrace-acme", "far", "shop"],
         "sets": ["of-acme"],
+        "shared-outputs": [],
         "workspaces": ["far:dns", "net"],
     }
     assert offers_in(browser.get("/tenants/acme/workspaces/far:dns/settings/?section=dependencies")) == {

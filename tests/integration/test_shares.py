@@ -7,6 +7,9 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from terrace.cluster.client import TERRAFORMS
+from terrace.cluster.resources import intake
+from terrace.cluster.resources.addresses import Address
 from terrace.core.errors import Conflict, NotFound
 from terrace.core.queue import Task
 from terrace.runs.jobs.remote_state import OutputsRequest, read_remote_state
@@ -140,6 +143,11 @@ def test_only_an_admin_changes_a_share(cast, net):
     )
     cast.editor("POST", "tenants/acme/workspaces/", again)
     assert not Share.objects.exists()
+
+    # Whoever may write manifests counts as an admin.
+    manifest = {"metadata": {"uid": "u1", "generation": 1}, "spec": {"inline": GREETING, "shareOutputs": WITH_OTHER}}
+    intake.accept(Address(TERRAFORMS, "terrace-acme", "listed"), manifest)
+    assert Share.objects.get().address == "acme/listed"
 
 
 def test_a_sensitive_output_is_shared_only_by_its_own_name(cast, fleet, net, other):
@@ -357,7 +365,7 @@ def test_the_pages_let_only_an_admin_share_and_offer_only_what_is_shared(cast, f
     assert "Not shared with you" in consumer.get(home).text
 
 
-def test_the_producers_members_learn_nothing_of_a_consumer(cast, fleet, net, other):
+def test_neither_sides_members_learn_more_of_the_other(cast, fleet, net, other):
     browser = cast.admin.browser()
 
     def seen():
@@ -371,6 +379,14 @@ def test_the_producers_members_learn_nothing_of_a_consumer(cast, fleet, net, oth
     other.apply(runner)
     assert seen() == before
     assert all(before[0])
+
+    consumer, producer = cast.outsider.browser(), cast.tenant.workspaces.get()
+    records = [f"{runner.path}{part}" for part in ("", "evidence/")] + ["tenants/other/audit/"]
+    shown = "".join(consumer.get(f"/{path}").text for path in records)
+    shown += json.dumps([cast.outsider("GET", path) for path in (*records, f"{runner.path}variables/")])
+    assert "acme" in shown
+    private = ["terrace-acme", "marker-password", "/tenants/acme/", str(producer.id), str(producer.runs.get().id)]
+    assert [text for text in private if text in shown] == []
 
     # Nor can the consumer's resources hold up a destroy.
     fleet.edit("net", deletionPolicy="destroy")

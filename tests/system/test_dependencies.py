@@ -144,6 +144,7 @@ def test_shared_outputs_reach_another_tenant_and_their_end_destroys_nothing(terr
     net.run.apply()
     app.run.reaches("applied")
     assert app.outputs()["got"] == ["vpc-1", {"vpc": "vpc-1", "zone": "zone-a"}]
+    assert app.run.read("variables/")["vpc"]["source"] == f"dependency:{producer.name}/net"
 
     def next_run(**spec):
         count = len(app.runs())

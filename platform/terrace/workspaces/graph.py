@@ -88,12 +88,13 @@ def check_no_cycle_across(workspace: Workspace, spec: WorkspaceSpec, previous: W
 
     No lock spans two tenants, so two edits at one moment can both pass. Their runs then fail on the same check.
     """
-    if previous is None or spec.consumer_tenants - previous.consumer_tenants:
-        field, upstreams = "shareOutputs", set(workspace.dependencies.values_list("upstream", flat=True))
+    new_consumers = spec.consumer_tenants - (previous.consumer_tenants if previous else set())
+    if previous is None or new_consumers:
+        upstreams = set(workspace.dependencies.values_list("upstream", flat=True))
     else:
-        field, upstreams = "", links_of(workspace, spec).keys() - links_of(workspace, previous).keys()
+        upstreams = links_of(workspace, spec).keys() - links_of(workspace, previous).keys()
     if upstream := leading_back(workspace, upstreams):
-        field = field if field and spec.share_outputs else "variables" if is_foreign(upstream) else "dependsOn"
+        field = "shareOutputs" if new_consumers else "variables" if is_foreign(upstream) else "dependsOn"
         raise Invalid({f"spec.{field}": cycle_in_words(upstream)})
 
 
