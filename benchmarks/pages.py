@@ -25,6 +25,7 @@ LISTS = {
     "The API's first 50 runs": "/api/v1/runs/?limit=50",
     "The API's inbox": "/api/v1/inbox/?limit=50",
     "The API's first 5 workspaces of a tenant": "/api/v1/tenants/{tenant}/workspaces/?limit=5",
+    "The API's first 50 workspaces of all tenants": "/api/v1/workspaces/?limit=50",
 }
 
 

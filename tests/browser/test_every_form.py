@@ -166,6 +166,8 @@ FILL = """(button, typed) => {
 # Without the buttons, since a picker's offers are buttons that come and go.
 TYPED = """(button) => [...button.form.elements]
   .filter((control) => control.matches("input:not([type=hidden]), select, textarea")).map(({ value }) => value)"""
+# A bulk action's page would otherwise never go stale. htmx knows nothing of a copy.
+STOP_REFRESHING = "() => document.querySelectorAll('#bulk').forEach((part) => part.replaceWith(part.cloneNode(true)))"
 SETTLED = "() => document.readyState == 'complete' && !document.querySelector('form[aria-busy]')"
 
 
@@ -182,6 +184,7 @@ class Tab:
 
     def open(self):
         assert self.page.goto(self.address).ok
+        self.page.evaluate(STOP_REFRESHING)
         buttons = self.page.evaluate(BUTTONS)
         assert {route_of(button["action"]) for button in buttons} <= set(map(spelled_out, FORMS)), "an unknown form"
         ours = [each for each in buttons if route_of(each["action"]) == self.route]

@@ -1,7 +1,8 @@
 from datetime import timedelta
 
 import pytest
-from django.db import OperationalError
+from django.db import OperationalError, connection
+from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from terrace.audit.models import Event
@@ -280,6 +281,21 @@ def test_bad_requests_are_refused_in_words(cast, monkeypatch):
     assert [row["id"] for row in cast.editor("GET", "bulk-actions/")["results"]] == made[:0:-1]
     assert "not complete" in cast.editor("POST", f"bulk-actions/{made[-1]}/start/", expect=409)["detail"]
     assert cast.root("GET", "bulk-actions/")["results"] == []
+
+
+def test_more_workspaces_cost_its_pages_no_query(cast):
+    browser, headers = cast.editor.browser(), {"Authorization": f"Bearer {cast.editor.secret}"}
+
+    def counts_with(*names):
+        for name in names:
+            cast.workspace(name, autoPlan=False)
+        bulk = Bulk(cast.editor, {"action": "plan"}).run()
+        paths = (f"/{bulk.path}", "/bulk-actions/", f"/api/v1/{bulk.path}workspaces/", "/api/v1/bulk-actions/")
+        with CaptureQueriesContext(connection) as queries:
+            assert {browser.get(path, headers=headers).status_code for path in paths} == {200}
+        return len(queries)
+
+    assert counts_with("a") == counts_with("b", "c")
 
 
 def test_the_pages_select_by_tick_or_by_the_lists_filter(cast):

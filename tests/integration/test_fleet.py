@@ -5,7 +5,7 @@ from importlib import import_module
 import pytest
 from django.apps import apps
 
-from terrace.workspaces.models import Label
+from terrace.workspaces.models import Label, Workspace
 from tests.support.modules import GREETING
 
 APP = "tenants/acme/workspaces/app/"
@@ -63,6 +63,9 @@ def test_pages_follow_on_where_tenants_share_a_name(cast, labelled):
 
 
 def test_groups_count_what_their_links_find(cast, labelled):
+    Workspace.objects.filter(name="test").update(
+        drift_report={"result": "drifted", "message": "", "at": "", "runId": ""}
+    )
     groups = cast.viewer.browser().get("/?group=env").context["groups"]
 
     assert [(row["value"], row["size"], row["waiting"]) for row in groups] == [
@@ -70,6 +73,7 @@ def test_groups_count_what_their_links_find(cast, labelled):
         ("dev", 1, 0),
         (None, 1, 0),
     ]
+    assert [row["drifted"] for row in groups] == [0, 1, 0]
     assert [len(listed(cast.viewer, f"label={row['selector']}")) for row in groups] == [2, 1, 1]
 
 

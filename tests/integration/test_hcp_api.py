@@ -246,6 +246,17 @@ def test_two_spellings_of_a_name_share_no_workspace(cast):
     assert Workspace.objects.get(name="c-d").spec.upload
 
 
+def test_a_description_is_the_specs(cast):
+    path = "organizations/acme/workspaces"
+    call(cast.editor, "POST", path, {"name": "app", "description": "Orders"})
+    assert (
+        call(cast.editor, "PATCH", f"{path}/app", {"terraform-version": "1.9.0"})["attributes"]["description"]
+        == "Orders"
+    )
+    call(cast.editor, "PATCH", f"{path}/app", {"description": ""})
+    assert Workspace.objects.get().document == {"upload": True, "terraformVersion": "1.9.0"}
+
+
 def test_a_login_code_works_once_and_only_with_its_verifier(cast):
     verifier, back = "v" * 50, "http://localhost:10003/login"
     challenge = base64.urlsafe_b64encode(hashlib.sha256(verifier.encode()).digest()).decode().rstrip("=")

@@ -14,9 +14,9 @@ pytestmark = pytest.mark.exhaustive
 QUERIES = {
     "/": 17,
     "/?status=WaitingForApproval&q=w": 18,
-    "/?label=!team&group=env": 13,
-    "/new/bulk-action/?all=fleet": 7,
-    "/api/v1/workspaces/": 2,
+    "/?label=!team&group=env": 14,
+    "/new/bulk-action/?all=fleet": 10,
+    "/api/v1/workspaces/": 3,
     "/tenants/acme/": 13,
     "/inbox/": 9,
     "/api/v1/inbox/": 8,

@@ -103,6 +103,9 @@ def test_a_folder_is_planned_applied_changed_and_destroyed(terrace, folder, monk
         "rejected",
         "applied",
     ]
+    listing = ("workspaces", "list", "app", "--tenant", workspace.path.split("/")[1], "--label", "!a", "--label")
+    assert command(*listing, "!b").out.splitlines()[1].split()[1] == "WaitingForApproval"
+    assert command(*listing, "b", "--json").json == []
     assert "1 destroyed" in command("approve", "--follow", typed="app\n").out
     terrace.api.call("GET", workspace.path, expect=404)
 

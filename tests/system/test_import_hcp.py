@@ -140,6 +140,7 @@ def test_settings_are_copied_and_the_rest_is_listed(hcp, tenant, host, run_impor
     settings |= {
         "tag_names": ["app", "env:prod"],
         "tags": {"team": "shop"},
+        "description": "Orders " * 200,
         "execution_mode": "agent",
         "vcs_repo": repository,
     }
@@ -183,6 +184,7 @@ def test_settings_are_copied_and_the_rest_is_listed(hcp, tenant, host, run_impor
     }
     assert (spec["terraformVersion"], spec["workspace"], spec["drift"]) == ("1.3.9", "Prod_DB", {"schedule": "@daily"})
     assert spec["identity"] == {"aws": {"roleArn": ROLE, "planRoleArn": f"{ROLE}-plan"}}
+    assert spec["description"] == ("Orders " * 200)[:1000]
     assert (
         spec["labels"].items() >= {"app": "", "env": "prod", "team": "shop", "hcp/project": "Default Project"}.items()
     )

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
+from uuid import UUID
 
 from django.db.models import Q, QuerySet
 from django.http import QueryDict
@@ -10,7 +11,7 @@ from django.http import QueryDict
 from terrace.accounts.models import User
 from terrace.core.errors import Invalid
 from terrace.core.schema import storable
-from terrace.runs.public import SHOWN_STATUS, STATUS_WORDS
+from terrace.runs.public import SHOWN_STATUS, STATUS_WORDS, shows_status
 from terrace.tenants.models import Tenant
 from terrace.workspaces.labels import selected_by
 from terrace.workspaces.models import IS_DRIFTED, IS_UNDELIVERED, Readiness, RunStatus, Workspace
@@ -34,6 +35,21 @@ TRAITS = {
     "deleting": ("Being deleted", Q(deleting_at__isnull=False)),
     "manifest": ("Owned by a manifest", ~Q(manifest_uid="")),
 }
+
+
+@dataclass(frozen=True)
+class VisibleTenant:
+    id: UUID
+    name: str
+    display_name: str | None
+
+    def is_named(self, word: str) -> bool:
+        return word.casefold() in f"{self.name} {self.display_name or ''}".casefold()
+
+
+def tenants_of(user: User) -> list[VisibleTenant]:
+    rows = Tenant.objects.visible_to(user).order_by("name").values_list("pk", "name", "document__displayName")
+    return [VisibleTenant(*row) for row in rows]
 
 
 @dataclass(frozen=True)
@@ -61,15 +77,18 @@ class Filter:
 
     def workspaces(self, user: User) -> QuerySet[Any]:
         """Annotated with `shown_status`. A tenant that the user cannot see is like one that does not exist."""
-        found = Workspace.objects.visible_to(user).annotate(shown_status=SHOWN_STATUS)
+        return self.among(tenants_of(user))
+
+    def among(self, tenants: Sequence[VisibleTenant]) -> QuerySet[Any]:
+        """With the ids in the query, PostgreSQL knows how large these tenants are, and scans no other's rows."""
+        ids = [tenant.id for tenant in tenants if self.tenant in ("", tenant.name)]
+        found = Workspace.objects.live().filter(tenant__in=ids).select_related("tenant")
+        found = found.annotate(shown_status=SHOWN_STATUS)
         for word in self.search.split()[:MOST_WORDS]:
-            named = Tenant.objects.filter(Q(name__icontains=word) | Q(document__displayName__icontains=word))
-            in_tenant = Q() if self.tenant else Q(tenant__in=named)
-            found = found.filter(Q(name__icontains=word) | Q(description__icontains=word) | in_tenant)
-        if self.tenant:
-            found = found.filter(tenant__name=self.tenant)
+            named = [] if self.tenant else [tenant.id for tenant in tenants if tenant.is_named(word)]
+            found = found.filter(Q(name__icontains=word) | Q(description__icontains=word) | Q(tenant__in=named))
         if self.status:
-            found = found.filter(shown_status=self.status)
+            found = found.filter(shows_status(self.status))
         if self.trait:
             found = found.filter(TRAITS[self.trait][1])
         return found.filter(*map(selected_by, self.labels))

@@ -61,6 +61,6 @@ from terrace.runs.scheduling.dispatcher import runs_in_need_of_a_runner
 from terrace.runs.scheduling.waiting import SUSPENDED, queued_message
 from terrace.runs.secrets.exposure import audited_subjects
 from terrace.runs.secrets.history import find_evidence, find_run
-from terrace.runs.shown_status import SHOWN_STATUS, STATUS_WORDS, STOPPED, shown_status
+from terrace.runs.shown_status import SHOWN_STATUS, STATUS_WORDS, STOPPED, shown_status, shows_status
 from terrace.runs.transitions import end_canceled, save
 from terrace.runs.workspace_status import PASSING_SECONDS, set_readiness

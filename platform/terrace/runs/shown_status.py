@@ -3,7 +3,7 @@
 `runStatus` is for scripts: it says Failed of every run that did not succeed, and passes over superseded runs.
 """
 
-from django.db.models import Case, CharField, Exists, OuterRef, Subquery, UUIDField, Value, When
+from django.db.models import Case, CharField, Exists, OuterRef, Q, Subquery, UUIDField, Value, When
 from django.db.models.fields.json import KeyTextTransform
 from django.db.models.functions import Cast, Coalesce, Replace
 
@@ -26,6 +26,12 @@ SHOWN_STATUS = Case(
     default="run_status",
     output_field=CharField(),
 )
+
+
+def shows_status(status: str) -> Q:
+    """For annotated workspaces. It also names the column's values, so that an index can find them."""
+    stored = [RunStatus.FAILED, ""] if status in STOPPED else [""] if status == NO_RUNS else [status]
+    return Q(run_status__in=stored, shown_status=status)
 
 
 def shown_status(workspace: Workspace) -> str:

@@ -26,7 +26,7 @@ TAG_FILTER = re.compile(r"filter\[tagged\]\[(\d+)\]\[key\]")
 
 class WorkspaceChange(Attributes):
     terraform_version: str = ""
-    description: str | None = None
+    description: str = ""
 
 
 class GivenWorkspace(WorkspaceChange):

@@ -25,7 +25,7 @@ from terrace.workspaces.models import Workspace
 from terrace.workspaces.specs import WorkspaceSpec
 
 PLACED = {
-    "general": ("General", "description labels tofuVersion terraformVersion workspace retryLimit autoPlan suspend"),
+    "general": ("General", "tofuVersion terraformVersion workspace retryLimit autoPlan suspend description labels"),
     "source": ("Source", "git module inline upload files gitSSHKey"),
     "backend": ("Backend and providers", "backend backendConfig providersConfig"),
     "values": ("Sets and variable files", "variableSets tfvarsPaths variablesFrom variableFiles"),
