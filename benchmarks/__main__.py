@@ -2,7 +2,7 @@
 
 import argparse
 
-from benchmarks import aws, cli, growth, idle, inventory, pages, policies, runs
+from benchmarks import aws, cli, fan_out, growth, idle, inventory, pages, policies, runs
 from benchmarks.figures import HEADER
 from benchmarks.stage import Stage
 
@@ -19,6 +19,7 @@ MEASURES = {
     "aws": aws.network_and_buckets,
     "growth": growth.states_and_plans,
     "inventory": inventory.searches,
+    "fan-out": fan_out.one_change_for_many,
     "backlog": runs.backlog,
     "burst": runs.burst,
     "idle": idle.five_minutes,

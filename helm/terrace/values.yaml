@@ -299,7 +299,7 @@ crds:
 # Also: workerThreads, databasePoolSize, databaseWaitSeconds, maxSpecBytes, maxValueBytes, maxVariables,
 # maxRequestBytes, maxBundleBytes, maxStateBytes, maxPlanChanges, maxLogBytes, maxStartSeconds, maxPhaseSeconds,
 # maxMirrorBytes, maxPolicySeconds, maxPolicyMemoryBytes, maxPolicyPlanBytes, policyProcesses,
-# cancelGraceSeconds, keepLogDays, keepBundleDays, keepStateDays, keepStateVersions.
+# lockWaitSeconds, tokenRequestsPerMinute, cancelGraceSeconds, keepLogDays, keepBundleDays, keepStateDays, keepStateVersions.
 settings:
   logLevel: INFO
   logFormat: json

@@ -17,7 +17,7 @@ from terrace.runs.artifacts import logs
 from terrace.runs.models import InstallationIdentity, Run
 from terrace.runs.scheduling import dispatcher
 from terrace.state.models import current_state
-from terrace.workspaces.models import Workspace
+from terrace.workspaces.models import FanOut, Workspace
 from tests.support.modules import state_file
 from tests.support.registry import NETWORK
 
@@ -49,6 +49,7 @@ def stored(cast, applying, settings):
     applying.run.verdicts.create(set_id=uuid.uuid4(), is_platform=True, results=[])
     applying.run.workspace.consumed_objects.create(tenant_id=cast.tenant.id, digests={})
     Inventory.objects.update(in_backend=[], hidden=[])
+    FanOut.objects.create(tenant=cast.tenant, kind=FanOut.Kind.SET_EDIT, secrets=["secret"])
     Preview.objects.create(document={}, queries=[], runs=[])
     cast.editor("PUT", "tenants/acme/modules/network/aws/1.0.0/", NETWORK)
     key_ring()

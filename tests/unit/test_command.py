@@ -1,5 +1,6 @@
 """The client on its own: logins, options, and servers that are not a healthy Terrace."""
 
+import io
 import json
 import ssl
 import subprocess
@@ -8,8 +9,9 @@ import sys
 import pytest
 import trustme
 
+from terrace_cli.api import client
 from terrace_cli.api.finding import find_run
-from terrace_cli.api.logins import logins_file
+from terrace_cli.api.logins import Login, logins_file
 from terrace_cli.commands.common import connect
 from terrace_cli.runs import following
 from terrace_cli.runs.variables import run_variables
@@ -27,6 +29,10 @@ class Answers(Quiet):
         status, content, headers = self.server.answers.pop(0)
         self.answer(status, content if isinstance(content, bytes) else json.dumps(content).encode(), **headers)
 
+    def do_POST(self):
+        self.server.bodies.append(self.rfile.read(int(self.headers["Content-Length"])))
+        self.do_GET()
+
 
 class Scripted(Loopback):
     """Gives its answers in order."""
@@ -34,6 +40,7 @@ class Scripted(Loopback):
     def __init__(self, *answers, ca=None):
         super().__init__(("127.0.0.1", 0), Answers)
         self.answers, self.seen = [item if isinstance(item, tuple) else (200, item, {}) for item in answers], []
+        self.bodies = []
         self.url = f"{'https' if ca else 'http'}://127.0.0.1:{self.server_port}"
         if ca:
             ca.issue_cert("127.0.0.1").configure_cert(context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER))
@@ -175,3 +182,17 @@ def test_a_number_finds_a_drift_check_too(monkeypatch):
         assert find_run(connect(), "12", "a/b")["number"] == 12
 
     assert "driftChecks=true" in server.seen[-1][0]
+
+
+def test_a_state_is_sent_again_while_terrace_says_that_it_is_busy_but_not_after_a_proxys_503(monkeypatch):
+    refusal, pauses = {"detail": "Busy.", "errors": []}, []
+    monkeypatch.setattr(client.time, "sleep", pauses.append)
+    answers = [(503, refusal, {"Retry-After": "2"}), (429, refusal, {"Retry-After": "30"}), {"number": 1}]
+    answers += [(503, b"no upstream", {"Retry-After": "2"}), (429, refusal, {"Retry-After": "500"})]
+    with Scripted(*answers) as server:
+        terrace = client.Client(Login(url=server.url, token="token"))
+        assert terrace.send("state-versions/", io.BytesIO(b"state"), "application/json") == {"number": 1}
+        for _ in range(2):
+            with pytest.raises(client.NoAnswer):
+                terrace.post("runs/", {})
+    assert (server.bodies, pauses) == ([b"state"] * 3 + [b"{}"] * 2, [2, 30])

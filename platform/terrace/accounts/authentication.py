@@ -6,6 +6,7 @@ from rest_framework.authentication import BaseAuthentication
 from rest_framework.request import Request
 
 from terrace.accounts.models import Token, User, hash_token
+from terrace.accounts.request_rate import count_request
 from terrace.core.errors import Unauthenticated
 
 
@@ -14,10 +15,15 @@ class BearerToken(BaseAuthentication):
 
     def authenticate(self, request: Request) -> tuple[User, Token] | None:
         token = token_in(request.headers.get("Authorization", ""), as_password=self.takes_passwords)
+        if token and self.is_limited(request):
+            count_request(token)
         return (token.user, token) if token else None
 
     def authenticate_header(self, request: Request) -> str:
         return "Bearer"
+
+    def is_limited(self, request: Request) -> bool:
+        return True
 
 
 class TokenAsPassword(BearerToken):

@@ -55,6 +55,7 @@ OPEN_METRICS = env.choice("OPEN_METRICS", "false", "true") == "true"
 METRICS_TOKEN = env.text("METRICS_TOKEN", "").strip()
 HEARTBEAT_FILE = env.text("HEARTBEAT_FILE", "")
 DATABASE_WAIT_SECONDS = env.number("DATABASE_WAIT_SECONDS", 120)
+LOCK_WAIT_SECONDS = env.number("LOCK_WAIT_SECONDS", 10)
 SWEEP_SECONDS = env.number("SWEEP_SECONDS", 15)
 # Runs are swept more often: it is cheap, and people wait for them.
 RUN_RESYNCS_PER_RESYNC = 3
@@ -81,6 +82,8 @@ PASSWORD_LOGIN = env.choice("PASSWORD_LOGIN", "true", "false") == "true"
 LOGIN_FAILURES_PER_USER = env.number("LOGIN_FAILURES_PER_USER", 10)
 LOGIN_FAILURES_PER_ADDRESS = env.number("LOGIN_FAILURES_PER_ADDRESS", 100)
 LOGIN_WINDOW_SECONDS = env.number("LOGIN_WINDOW_SECONDS", 900)
+# 0 turns the limit off.
+TOKEN_REQUESTS_PER_MINUTE = env.number("TOKEN_REQUESTS_PER_MINUTE", 6000, least=0)
 TRUSTED_PROXIES = env.number("TRUSTED_PROXIES", 0, least=0)
 OIDC_ISSUER = env.issuer("OIDC_ISSUER")
 OIDC_CLIENT_ID = env.text("OIDC_CLIENT_ID", None if OIDC_ISSUER else "")
@@ -160,6 +163,7 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "csp.middleware.CSPMiddleware",
+    "terrace.gateway.crowding.TakingTurns",
     "terrace.ui.submissions.repeats.ActOnce",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",

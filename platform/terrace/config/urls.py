@@ -40,4 +40,4 @@ urlpatterns = [
     path("", include("terrace.ui.urls")),
 ]
 
-handler500 = "terrace.core.http.messages.server_error"
+handler500 = "terrace.gateway.crowding.server_error"

@@ -10,6 +10,7 @@ class Refusal(Exception):
         super().__init__(detail)
         self.detail = detail
         self.fields = dict(fields or {})
+        self.headers: dict[str, str] = {}
 
     def as_json(self) -> dict[str, object]:
         return {"detail": self.detail, "errors": [{"field": name, "cause": why} for name, why in self.fields.items()]}
@@ -42,6 +43,24 @@ class NotYet(Refusal):
     """A runner repeats its call."""
 
     status = 425
+
+
+class Busy(Refusal):
+    """The request gave up waiting for a lock or a connection."""
+
+    status = 503
+
+    def __init__(self) -> None:
+        super().__init__("Terrace is busy with other changes, so this one was not made. Try again in a moment.")
+        self.headers = {"Retry-After": "2"}
+
+
+class TooManyRequests(Refusal):
+    status = 429
+
+    def __init__(self, detail: str, seconds: int) -> None:
+        super().__init__(detail)
+        self.headers = {"Retry-After": str(seconds)}
 
 
 class TooLarge(Refusal):

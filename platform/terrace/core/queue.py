@@ -1,8 +1,10 @@
 """Tells other processes that a row changed. The database is the truth, so a lost message only costs time."""
 
 import logging
-from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from enum import StrEnum
 from functools import partial, wraps
 from uuid import UUID
@@ -11,12 +13,13 @@ import celery
 import redis
 from django.conf import settings
 from django.core.exceptions import ObjectDoesNotExist
-from django.db import transaction
+from django.db import OperationalError, transaction
 from kombu.exceptions import KombuError
 from redis.backoff import NoBackoff
 from redis.exceptions import ClusterCrossSlotError, ClusterDownError
 from redis.retry import Retry
 
+from terrace.core.db.lock_waits import gave_up_waiting
 from terrace.core.errors import NotFound
 from terrace.core.once import once
 
@@ -33,6 +36,7 @@ class Task(StrEnum):
     """Tasks go by name, so that a lower layer can enqueue one of a higher layer."""
 
     DISPATCH_RUNS = "runs.dispatch"
+    FAN_OUT = "runs.fan_out"
     RECONCILE_RUNNER = "runs.reconcile_runner"
     RESYNC_RUNS = "runs.resync"
     PRUNE = "runs.prune"
@@ -46,6 +50,7 @@ class Task(StrEnum):
     RESYNC_TRIGGERS = "triggers.resync"
     POLL_REPOSITORIES = "triggers.poll"
     FOLLOW_PUSH = "triggers.follow_push"
+    FOLLOW_PUSHES = "triggers.follow_pushes"
     POLL_PULL_REQUESTS = "triggers.poll_pull_requests"
     PLAN_PULL_REQUEST = "triggers.plan_pull_request"
     REPORT_PULL_REQUESTS = "triggers.report"
@@ -60,9 +65,15 @@ class Task(StrEnum):
 
 
 # A run asks for these many times, and one that has yet to begin does for all.
-MERGED = (Task.DISPATCH_RUNS, Task.RECONCILE_WORKSPACE)
+MERGED = (Task.DISPATCH_RUNS, Task.FAN_OUT, Task.FOLLOW_PUSHES, Task.RECONCILE_WORKSPACE)
 # If the message is lost, those of this many seconds are left to the resync.
 MERGE_SECONDS = 5
+# A task does its work for this many of a tenant's workspaces or runs, and then queues again behind other tenants'.
+BATCH = 20
+# A request does work for each workspace itself only if they are no more than this.
+FEW = 5
+
+_turns = defaultdict[tuple[Task, str], threading.Lock](threading.Lock)
 
 
 def worker_task(name: Task) -> Callable[[Callable[..., None]], "celery.Task[..., None]"]:
@@ -75,6 +86,10 @@ def worker_task(name: Task) -> Callable[[Callable[..., None]], "celery.Task[...,
                 work(*arguments)
             except (NotFound, ObjectDoesNotExist) as error:
                 logger.warning("%s ended early, because a row was deleted: %s", name, error)
+            except OperationalError as error:
+                if not gave_up_waiting(error):
+                    raise
+                logger.warning("%s waits for the next resync: %s", name, error)
 
         return app.task(name=name.value)(run)
 
@@ -105,6 +120,17 @@ def begin(task: Task, row: str) -> None:
     """A merged task calls this before it reads anything, so that any later change gets a task of its own."""
     with suppress(redis.RedisError):
         redis_client().delete(_waiting(task, row, False), _waiting(task, row, True))
+
+
+@contextmanager
+def turn_at(task: Task, row: str) -> Iterator[None]:
+    """Begins a merged task once its last one has ended. Until then it stands for all later requests.
+
+    Otherwise each would keep a thread waiting for the same locks.
+    """
+    with _turns[task, row]:
+        begin(task, row)
+        yield
 
 
 def _waiting(task: Task, row: UUID | str | None, is_delayed: bool) -> str:

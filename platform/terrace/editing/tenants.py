@@ -3,6 +3,7 @@ from typing import Any
 
 from django.conf import settings
 from django.db import IntegrityError, transaction
+from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 
 from terrace.accounts.models import User
 from terrace.audit.changes import changes_between
@@ -12,7 +13,7 @@ from terrace.core.queue import Task, enqueue_on_commit
 from terrace.editing.spec_changes import tenant_changes
 from terrace.outputs.sharing import wake_consumers
 from terrace.runs.models import Run
-from terrace.runs.public import recount_approvals, unacknowledged_interruption
+from terrace.runs.public import UNACKNOWLEDGED, recount_tenant, unacknowledged_interruption
 from terrace.state.models import StateVersion, resource_count
 from terrace.tenants import service_accounts
 from terrace.tenants.models import GroupRole, Member, Role, RunNamespace, Tenant, tenant_deleting
@@ -59,7 +60,7 @@ def update_tenant(tenant: Tenant, edit: Callable[[dict[str, Any]], object], *, a
         _map_groups(tenant)
         spec = {field: new.get(field) for field in changed}
         tenant.audit(acting_user, "tenant.update", tenant.name, changes=tenant_changes(old, new), spec=spec)
-        recount_approvals(Run.objects.filter(workspace__tenant=tenant))
+        recount_tenant(tenant)
         enqueue_on_commit(Task.RECONCILE_TENANT, tenant.id)
         enqueue_on_commit(Task.DISPATCH_RUNS, tenant.id)
     return tenant
@@ -70,8 +71,9 @@ def delete_tenant(tenant: Tenant, *, acting_user: User) -> None:
     acting_user.require_platform_admin("delete tenants")
     tenant = Tenant.objects.lock(tenant.pk)
     tenant.require_owner(acting_user, to_delete=True)
-    for pk in tenant.workspaces.values_list("pk", flat=True):
-        _check_may_go(Workspace.objects.lock(pk))
+    list(tenant.workspaces.select_for_update(no_key=True).values_list("pk"))
+    for workspace in _may_have_to_stay(tenant).iterator(1):
+        _check_may_go(workspace)
     _delete_blobs(tenant)
     tenant_deleting.send(Tenant, tenant=tenant)
     for account in service_accounts.accounts_of(tenant, acting_user=acting_user):
@@ -96,7 +98,7 @@ def set_member(tenant: Tenant, username: str, role: Role, *, acting_user: User) 
     changes = [*changes_between(earlier, role, "role"), *member.pass_to(acting_user)]
     member.save()
     tenant.audit(acting_user, "member.update" if earlier else "member.add", username, changes=changes, role=role)
-    recount_approvals(Run.objects.filter(workspace__tenant=tenant))
+    recount_tenant(tenant)
     return member
 
 
@@ -109,7 +111,15 @@ def remove_member(member: Member, *, acting_user: User) -> None:
         current.require_owner(acting_user)
     member.delete()
     member.tenant.audit(acting_user, "member.remove", member.user.username, role=member.role)
-    recount_approvals(Run.objects.filter(workspace__tenant=member.tenant))
+    recount_tenant(member.tenant)
+
+
+def _may_have_to_stay(tenant: Tenant) -> QuerySet[Workspace]:
+    """Spares `_check_may_go` the workspaces that are plainly empty and idle."""
+    states = StateVersion.objects.filter(workspace=OuterRef("pk"), set_aside="").order_by("-number")
+    runs = Run.objects.filter(Q(finished_at=None) | UNACKNOWLEDGED, workspace=OuterRef("pk"))
+    holds = Q(held__gt=0) | Q(external_state__resourceCount__gt=0) | Q(state_lock__isnull=False) | Exists(runs)
+    return tenant.workspaces.alias(held=Subquery(states.values("resource_count")[:1])).filter(holds)
 
 
 def _check_may_go(workspace: Workspace) -> None:

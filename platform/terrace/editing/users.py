@@ -15,7 +15,7 @@ from terrace.audit.models import Change, record
 from terrace.core.errors import Conflict, Forbidden, Invalid
 from terrace.editing.listed_members import note_verified_names
 from terrace.runs.models import Run
-from terrace.runs.public import recount_approvals
+from terrace.runs.public import recount_tenant
 from terrace.tenants.models import Role, Tenant
 
 
@@ -53,7 +53,7 @@ def update_user(user: User, change: UserChange, *, acting_user: User) -> User:
     )
     approved = Run.objects.unfinished().filter(approvals__user=user)
     for tenant_id in sorted(set(approved.values_list("workspace__tenant", flat=True))):
-        recount_approvals(approved.filter(workspace__tenant=Tenant.objects.lock(tenant_id)))
+        recount_tenant(Tenant.objects.lock(tenant_id))
     return user
 
 

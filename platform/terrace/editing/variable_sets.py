@@ -2,6 +2,7 @@
 
 from copy import copy
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from django.db import transaction
 from django.utils import timezone
@@ -10,7 +11,7 @@ from terrace.accounts.models import User
 from terrace.core.errors import Conflict, Invalid, NotFound
 from terrace.core.queue import Task, enqueue_on_commit
 from terrace.editing.spec_changes import set_change
-from terrace.runs.public import inputs_changed
+from terrace.runs.public import set_edited
 from terrace.tenants.models import Role, Tenant
 from terrace.variables.edits import Edit
 from terrace.variables.models import VariableSet
@@ -31,8 +32,7 @@ class SetChange:
     affected: list[str]
 
 
-@dataclass(frozen=True)
-class Attachment:
+class Attachment(NamedTuple):
     """A workspace, and whether it lists a set."""
 
     namespace: str
@@ -72,15 +72,17 @@ def update_set(variable_set: VariableSet, edit: Edit, *, acting_user: User, dry_
 def delete_set(variable_set: VariableSet, *, acting_user: User) -> None:
     variable_set = _lock(variable_set, acting_user)
     variable_set.require_owner(acting_user, to_delete=True)
-    if attached := [user.name for user in _attachments(variable_set) if user.attached]:
+    users = _attachments(variable_set)
+    if attached := [user.name for user in users if user.attached]:
         raise Conflict(f"Detach {variable_set.name} first. It is in the variableSets of {', '.join(attached[:20])}.")
     deleting = variable_set.tenant.workspaces.exclude(deleting_at=None).values_list("name", flat=True)
-    if going := sorted(set(deleting) & set(users_of(variable_set))):
+    if going := sorted(set(deleting) & {user.name for user in users if user.level_of(variable_set)}):
         raise Conflict(f"{going[0]} is being destroyed with {variable_set.name}. Delete the set once that has ended.")
-    affected = _affected(variable_set, VariableSet(tenant=variable_set.tenant, name=variable_set.name, document={}))
+    blank = VariableSet(tenant=variable_set.tenant, name=variable_set.name, document={})
+    affected = _affected(variable_set, blank, users)
     variable_set.delete()
     variable_set.tenant.audit(acting_user, "set.delete", variable_set.name)
-    _change_inputs_of(variable_set.tenant, affected, acting_user)
+    set_edited(variable_set.tenant, affected, [], acting_user, reaches_all=len(affected) == len(users))
     enqueue_on_commit(Task.RECONCILE_TENANT, variable_set.tenant_id)
 
 
@@ -104,7 +106,8 @@ def _save(old: VariableSet, spec: VariableSetSpec, acting_user: User, *, dry_run
     new = copy(old)
     new.document, new.secrets, new.generation = document, secrets, old.generation + 1
     check_rows(new.variables, old.variables)
-    affected = _affected(old, new) if old.generation else _affected_by_new(old, new, acting_user)
+    users = _attachments(new)
+    affected = _affected(old, new, users) if old.generation else _affected_by_new(old, new, users, acting_user)
     if not dry_run:
         new.authors = old.authors | {acting_user.username: timezone.now().isoformat()}
         new.save(force_update=bool(old.generation))
@@ -112,16 +115,19 @@ def _save(old: VariableSet, spec: VariableSetSpec, acting_user: User, *, dry_run
         after = {item.slot: item for item in new.variables}
         keys = sorted({item.key for slot, item in (before | after).items() if before.get(slot) != after.get(slot)})
         action = "set.update" if old.generation else "set.create"
-        change = set_change(old, new, {*affected, *users_of(new)})
+        reached = set(affected)
+        reached.update([user.name for user in users if user.name not in reached and user.level_of(new)])
+        change = set_change(old, new, reached)
         details = {"keys": keys, "enforced": spec.enforced, "affected": len(affected)}
         new.tenant.audit(acting_user, action, new.name, changes=change.changes(), **details)
-        _change_inputs_of(new.tenant, affected, acting_user)
+        hidden = [item.value for item in after.values() if item.sensitive and item.value]
+        set_edited(new.tenant, affected, hidden, acting_user, reaches_all=len(affected) == len(users))
         change.conceal_earlier()
         enqueue_on_commit(Task.RECONCILE_TENANT, new.tenant_id)
     return SetChange(new, affected)
 
 
-def _affected(old: VariableSet, new: VariableSet) -> list[str]:
+def _affected(old: VariableSet, new: VariableSet, users: list[Attachment]) -> list[str]:
     before, after = (
         [*entries(each.variables, References()), *(item.slot for item in each.variables if item.awaits_value)]
         for each in (old, new)
@@ -132,28 +138,21 @@ def _affected(old: VariableSet, new: VariableSet) -> list[str]:
         had, has = user.level_of(old) if before else None, user.level_of(new) if after else None
         return had != has or bool(has and has_other_values)
 
-    return [user.name for user in _attachments(new) if differs(user)]
+    return [user.name for user in users if differs(user)]
 
 
-def _affected_by_new(blank: VariableSet, new: VariableSet, acting_user: User) -> list[str]:
+def _affected_by_new(blank: VariableSet, new: VariableSet, users: list[Attachment], acting_user: User) -> list[str]:
     """A workspace can list a new set already only if that hides one of the same name in the tenant's home."""
-    hiding = [user.name for user in _attachments(new) if user.attached]
+    hiding = [user.name for user in users if user.attached]
     if hiding and new.tenant.variable_sets.filter(name=new.address[1], document__enforced=True).exists():
         new.tenant.require(acting_user, Role.ADMIN, f"hide the enforced set {new.address[1]}")
-    return sorted({*hiding, *_affected(blank, new)})
+    return sorted({*hiding, *_affected(blank, new, users)})
 
 
 def _attachments(variable_set: VariableSet) -> list[Attachment]:
     workspaces = Workspace.objects.live().filter(tenant=variable_set.tenant).order_by("name")
     existing = {variable_set.name, *variable_set.tenant.variable_sets.values_list("name", flat=True)}
     return [
-        Attachment(namespace, name, variable_set.name in attached_sets(namespace, listed or [], existing))
+        Attachment(namespace, name, bool(listed) and variable_set.name in attached_sets(namespace, listed, existing))
         for name, namespace, listed in workspaces.values_list("name", "namespace", "document__variableSets")
     ]
-
-
-def _change_inputs_of(tenant: Tenant, names: list[str], acting_user: User) -> None:
-    wanted = set(names)
-    for pk, name in list(Workspace.objects.live().filter(tenant=tenant).values_list("pk", "name")):
-        if name in wanted and not (workspace := Workspace.objects.lock(pk)).deleted_at:
-            inputs_changed(workspace, acting_user)

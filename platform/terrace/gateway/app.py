@@ -11,7 +11,8 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Mount
 from starlette.types import Message, Receive, Scope, Send
 
-from terrace.core.errors import Refusal
+from terrace.core.db.lock_waits import gave_up_waiting
+from terrace.core.errors import Busy, Refusal
 from terrace.executors.base import ExecutorError
 from terrace.gateway import changes, live, mirror_api, modules_api, runner_api
 from terrace.gateway.bodies import read_body
@@ -60,7 +61,7 @@ async def listening(_: Starlette) -> AsyncIterator[None]:
 
 async def refused(_: Request, error: Exception) -> Response:
     assert isinstance(error, Refusal)
-    return JSONResponse(error.as_json(), error.status)
+    return JSONResponse(error.as_json(), error.status, error.headers)
 
 
 async def unrouted(_: Request, error: Exception) -> Response:
@@ -75,4 +76,6 @@ async def abandoned(_: Request, error: Exception) -> Response:
 
 async def unavailable(request: Request, error: Exception) -> Response:
     logger.warning("%s must be tried again: %s", request.url.path, error)
+    if gave_up_waiting(error):
+        return await refused(request, Busy())
     return JSONResponse(Refusal("A service that Terrace needs does not answer. Try again.").as_json(), 503)

@@ -71,7 +71,7 @@ INGRESS = when_enabled_is(
 NUMBERS = (
     "sweepSeconds workerThreads databasePoolSize databaseWaitSeconds maxSpecBytes maxValueBytes maxVariables "
     "maxRequestBytes maxBundleBytes maxStateBytes maxPlanChanges maxLogBytes maxStartSeconds maxPhaseSeconds "
-    "maxMirrorBytes cancelGraceSeconds keepStateVersions "
+    "maxMirrorBytes lockWaitSeconds cancelGraceSeconds keepStateVersions "
     "maxPolicySeconds maxPolicyMemoryBytes maxPolicyPlanBytes policyProcesses"
 )
 ALERT = {"enabled": FLAG, "for": text_like("[0-9]+[smhd]"), "severity": {**TEXT, **GIVEN}}
@@ -85,7 +85,7 @@ ALERTS = closed(
     ),
 )
 # Here 0 has a meaning.
-MAY_BE_ZERO = "keepLogDays keepBundleDays keepStateDays gitPollSeconds"
+MAY_BE_ZERO = "keepLogDays keepBundleDays keepStateDays gitPollSeconds tokenRequestsPerMinute"
 
 
 def _store(**fields: Shape) -> Shape:

@@ -11,11 +11,11 @@ from terrace.core.queue import Task, enqueue_on_commit
 from terrace.core.schema import Schema
 from terrace.outputs.content import content_for
 from terrace.outputs.models import OutputSet
+from terrace.outputs.sensitivity import marked, marked_for_set_edits
 from terrace.outputs.sharing import publish_shares
 from terrace.tenants.models import Role
 from terrace.workspaces.models import Workspace
 from terrace.workspaces.targets import OutputTarget
-from terrace_hcl.text import load_exact
 from terrace_masking.redactor import Redactor
 
 
@@ -29,7 +29,7 @@ class SecretTakeover(Schema):
 def record_outputs(workspace: Workspace, found: dict[str, Any], *, destroyed: bool, secrets: list[str]) -> None:
     """`found` are a state's outputs. Call under the workspace's lock."""
     redactor = Redactor(secrets)
-    outputs = {name: _output(found[name], redactor) for name in sorted(found) if found[name]["value"] is not None}
+    outputs = {name: marked(found[name], redactor) for name in sorted(found) if found[name]["value"] is not None}
     document = exact_json.dumps(outputs).encode(errors="replace")
 
     stored = OutputSet.objects.filter(workspace=workspace).first() or OutputSet(workspace=workspace)
@@ -53,7 +53,7 @@ def hide_in_outputs(workspace: Workspace, secrets: Iterable[str]) -> None:
 def read_outputs(workspace: Workspace, *, reveal: bool, acting_user: User) -> dict[str, dict[str, Any]]:
     """Sensitive values are null unless revealed, which is for admins and is audited."""
     stored = OutputSet.objects.filter(workspace=workspace).first()
-    outputs = stored.outputs if stored else {}
+    outputs = marked_for_set_edits(workspace, stored.outputs) if stored else {}
     sensitive = [name for name, output in outputs.items() if output["sensitive"]]
     if reveal:
         workspace.tenant.require(acting_user, Role.ADMIN, "reveal sensitive outputs")
@@ -117,13 +117,3 @@ def ask_takeover(workspace: Workspace, wanted: SecretTakeover, *, acting_user: U
         workspace.tenant.audit(acting_user, "outputs.take_over", workspace.name, secret=address, uid=conflicting["uid"])
     enqueue_on_commit(Task.RECONCILE_WORKSPACE, workspace.id)
     return address
-
-
-def _output(output: dict[str, Any], redactor: Redactor) -> dict[str, Any]:
-    # The state may be older than the mark, or the engine may have refused it.
-    holds_secret = redactor.knows_any and redactor.hides(load_exact(exact_json.dumps(output["value"])))
-    return {
-        "value": output["value"],
-        "type": output.get("type"),
-        "sensitive": bool(output.get("sensitive") or holds_secret),
-    }

@@ -9,6 +9,7 @@ from terrace.core import exact_json
 from terrace.core.queue import Task, enqueue_on_commit
 from terrace.core.schema import fingerprint
 from terrace.outputs.models import OutputSet
+from terrace.outputs.sensitivity import marked_for_set_edits
 from terrace.tenants.models import Tenant
 from terrace.workspaces.models import Share, Workspace
 from terrace.workspaces.targets import OutputShare
@@ -44,9 +45,16 @@ def wake_consumers(names: Iterable[str]) -> None:
 def shared_outputs(tenant_id: UUID, address: str) -> tuple[int, dict[str, dict[str, Any]]]:
     """The share's revision and outputs. Whatever the reason that there is none, the answer is the same."""
     # One statement, so that the names and the values are of the same moment.
-    rows = Share.objects.offered_to(tenant_id).at(address).values_list("pk", "names", "workspace__output_set__document")
-    for revision, names, document in rows:
+    fields = ("pk", "names", "workspace__output_set__document", "consumer", "workspace", "workspace__set_edits")
+    rows = Share.objects.offered_to(tenant_id).at(address).values_list(*fields)
+    for revision, names, document, consumer, producer_id, set_edits in rows:
         outputs = dict(exact_json.loads(document)) if names else {}
+        if set_edits:
+            producer = Workspace.objects.defer("secrets").get(pk=producer_id)
+            producer.set_edits = set_edits
+            outputs = marked_for_set_edits(producer, outputs)
+            is_sensitive = {name: outputs[name]["sensitive"] for name in names}
+            names = names_by_tenant(producer.spec.share_outputs, is_sensitive).get(consumer, [])
         return revision, {name: outputs[name] for name in names}
     return 0, {}
 

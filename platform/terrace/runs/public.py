@@ -1,6 +1,6 @@
 """What other apps may use of runs, beside the models and signals. An import rule holds them to it."""
 
-from terrace.runs.actions import acknowledge, approve, cancel, confirm, force_stop, recount_approvals, reject
+from terrace.runs.actions import acknowledge, approve, cancel, confirm, force_stop, reject
 from terrace.runs.api.inbox import approve_one
 from terrace.runs.api.runs import log_response, present
 from terrace.runs.api.schemas import MOST_APPROVALS, Approve, ApproveMany, NewRun, Reason, RunInfo
@@ -29,11 +29,12 @@ from terrace.runs.artifacts.retention import remove_old_checks
 from terrace.runs.artifacts.steps import Step, steps_of
 from terrace.runs.artifacts.uploaded import upload_of
 from terrace.runs.deletion import abandon_workspace, begin_deletion, keep_workspace, require_unlocked, retire
+from terrace.runs.fan_out import recount_tenant, set_edited
 from terrace.runs.figures import Figures, figures_by_day
 from terrace.runs.gates import STATE_TURNED_UP, obstacle_to_approval, stale_gate, would_apply_unattended
 from terrace.runs.gates.approvals import ApprovalStatus, stated_reason, unacknowledged_interruption
 from terrace.runs.gates.groups import Group, GroupedInbox
-from terrace.runs.gates.inbox import WAITING, approvable_among, inbox_of
+from terrace.runs.gates.inbox import UNACKNOWLEDGED, WAITING, approvable_among, inbox_of
 from terrace.runs.gates.policies import PolicyStatus
 from terrace.runs.gates.state_identity import BACKEND, LINEAGE, TERRACE, returns_to_terrace, unconfirmed_change
 from terrace.runs.jobs.adopted_state import KEPT_HERE
@@ -60,7 +61,7 @@ from terrace.runs.recovery.restores import count_write, hold_everything, tell_wi
 from terrace.runs.scheduling.dispatcher import runs_in_need_of_a_runner
 from terrace.runs.scheduling.waiting import SUSPENDED, queued_message
 from terrace.runs.secrets.exposure import audited_subjects
-from terrace.runs.secrets.history import find_evidence, find_run
+from terrace.runs.secrets.history import find_evidence, find_run, notice_set_secrets
 from terrace.runs.shown_status import SHOWN_STATUS, STATUS_WORDS, STOPPED, shown_status, shows_status
 from terrace.runs.transitions import end_canceled, save
 from terrace.runs.workspace_status import PASSING_SECONDS, set_readiness

@@ -26,8 +26,8 @@ from terrace.state.models import resource_count
 from terrace.tenants.models import Role
 from terrace.uploads.actions import adopt_upload, usable_upload
 from terrace.variables.values import check_limits
-from terrace.workspaces.inputs import inputs_of, lacks_code, stored_secrets
-from terrace.workspaces.models import Adoption, Readiness, Workspace
+from terrace.workspaces.inputs import inputs_of, lacks_code, secrets_of_set_edits, stored_secrets
+from terrace.workspaces.models import Adoption, Readiness, RunStatus, Workspace
 from terrace.workspaces.references import Document
 
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 5, 600
@@ -52,6 +52,8 @@ def draft_run(workspace: Workspace, new: NewRun, *, acting_user: User, trigger: 
     if new.destroy and new.replace:
         raise Invalid({"replace": "cannot be combined with destroy"})
     workspace = Workspace.objects.lock_live(workspace.pk)
+    # First, or the edit's run would later take the place of this one.
+    follow_set_edits(workspace)
     spec, deleting = workspace.spec, bool(workspace.deleting_at) and not new.plan_only
     if spec.suspend and trigger == Trigger.MANUAL:
         raise Conflict(SUSPENDED)
@@ -117,11 +119,30 @@ def submit_path_check(draft: Run, **against: str) -> Run:
 
 
 def inputs_changed(workspace: Workspace, acting_user: User, authors: Iterable[str] = ()) -> None:
-    """For an edit of the spec or of a set."""
+    """For an edit of the spec."""
     note_new_inputs(workspace, [acting_user.username, *authors])
-    note_secrets(workspace, stored_secrets(workspace))
-    cancel_path_checks(workspace, "The workspace changed.")
+    _take_in_edits(workspace)
     queue_automatically(workspace, Trigger.CHANGE, _edited_by(acting_user), acting_user)
+
+
+def follow_set_edits(workspace: Workspace) -> None:
+    """Queues the run that edits of sets have left to the worker. Whatever cannot wait for the worker calls it too."""
+    if not workspace.set_edits:
+        return
+    author = stand_in(workspace.set_edits[max(workspace.set_edits, key=int)])
+    _take_in_edits(workspace)
+    if not workspace.deleted_at:
+        queue_automatically(workspace, Trigger.CHANGE, _edited_by(author), author)
+
+
+def _take_in_edits(workspace: Workspace) -> None:
+    note_secrets(workspace, [*stored_secrets(workspace), *secrets_of_set_edits(workspace)])
+    cancel_path_checks(workspace, "The workspace changed.")
+    if workspace.set_edits:
+        workspace.save_fields(set_edits={})
+        # It has stopped being ready, which no run may come to tell its resource.
+        if workspace.run_status == RunStatus.COMPLETED:
+            enqueue_on_commit(Task.RECONCILE_WORKSPACE, workspace.id)
 
 
 def note_new_inputs(workspace: Workspace, authors: Iterable[str] = ()) -> None:
@@ -137,6 +158,8 @@ def queue_automatically(
 ) -> None:
     """The one rule for a run that nobody asked for: it takes the place of stale runs, and never undoes a destroy."""
     user = acting_user or stand_in(SYSTEM)
+    if workspace.set_edits:
+        _take_in_edits(workspace)
     newest = workspace.runs.pending().order_by("number").last()
     _supersede_pending(workspace, message, acting_user)
     is_rebuilding = newest and not (newest.destroy or newest.is_partial or newest.review_reason)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
-from django.db.models import QuerySet
+from django.db.models import Case, QuerySet, Value, When
 
 from terrace.outputs.models import OutputSet
 from terrace.runs.artifacts.provenance import variables_of
@@ -59,6 +59,14 @@ def after_run(before: str, effect: RunEffect) -> str:
 
 def after_new_inputs(before: str, *, spec_destroys: bool) -> str:
     return before if before == Readiness.DESTROYED and not spec_destroys else Readiness.NOT_APPLIED
+
+
+# The same rule, for many workspaces in one statement.
+AFTER_NEW_INPUTS = Case(
+    When(readiness=Readiness.DESTROYED, document__destroy=True, then=Value(Readiness.NOT_APPLIED.value)),
+    When(readiness=Readiness.DESTROYED, then=Value(Readiness.DESTROYED.value)),
+    default=Value(Readiness.NOT_APPLIED.value),
+)
 
 
 def after_state_write(before: str, *, is_empty: bool) -> str:

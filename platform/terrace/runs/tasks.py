@@ -8,10 +8,11 @@ from django.conf import settings
 from terrace.core.db.connection import NewerDatabase
 from terrace.core.errors import NotFound
 from terrace.core.measures import note_resync
-from terrace.core.queue import Task, begin, enqueue_on_commit, send, worker_task
+from terrace.core.queue import Task, enqueue_on_commit, send, turn_at, worker_task
 from terrace.executors.base import ExecutorError
 from terrace.runs.actions import recount_approvals
 from terrace.runs.artifacts import retention
+from terrace.runs.fan_out import take_batch
 from terrace.runs.figures import merge_tallies
 from terrace.runs.jobs import supervision
 from terrace.runs.models import Run, Runner
@@ -21,25 +22,29 @@ from terrace.runs.scheduling import dispatcher
 from terrace.runs.secrets.forgetting import forget_needless_secrets
 from terrace.runs.secrets.history import mask_history
 from terrace.uploads.actions import prune_uploads
-from terrace.workspaces.models import Workspace
+from terrace.workspaces.models import FanOut, Workspace
 
 logger = logging.getLogger(__name__)
-_turns = defaultdict[str, threading.Lock](threading.Lock)
 _masking = defaultdict[str, threading.Lock](threading.Lock)
 
 
 @worker_task(Task.DISPATCH_RUNS)
 def dispatch_runs(tenant_id: str) -> None:
     try:
-        # Until its turn it stands for all later requests. Otherwise each would keep a thread waiting for the tenant.
-        with _turns[tenant_id]:
-            begin(Task.DISPATCH_RUNS, tenant_id)
+        with turn_at(Task.DISPATCH_RUNS, tenant_id):
             runners = dispatcher.dispatch(tenant_id)
     except (ExecutorError, NewerDatabase) as error:
         logger.warning("The runs of tenant %s wait for the next resync: %s", tenant_id, error)
         return
     for runner_id in runners:
         enqueue_on_commit(Task.RECONCILE_RUNNER, runner_id)
+
+
+@worker_task(Task.FAN_OUT)
+def fan_out(tenant_id: str) -> None:
+    with turn_at(Task.FAN_OUT, tenant_id):
+        if take_batch(tenant_id):
+            send(Task.FAN_OUT, tenant_id)
 
 
 @worker_task(Task.RECONCILE_RUNNER)
@@ -55,6 +60,8 @@ def resync_runs() -> None:
     """Finds whatever is due, so that no lost message strands a run."""
     for tenant_id in dispatcher.tenants_with_work():
         enqueue_on_commit(Task.DISPATCH_RUNS, tenant_id, expires=settings.SWEEP_SECONDS)
+    for tenant_id in FanOut.objects.values_list("tenant", flat=True).distinct():
+        enqueue_on_commit(Task.FAN_OUT, tenant_id)
     for runner_id in Runner.objects.filter(gone=False).values_list("pk", flat=True):
         enqueue_on_commit(Task.RECONCILE_RUNNER, runner_id, expires=settings.SWEEP_SECONDS)
     for workspace_id in Workspace.objects.filter(exposed_secrets__isnull=False).values_list("pk", flat=True):

@@ -12,6 +12,7 @@ from rest_framework.views import APIView
 
 from terrace.accounts.authentication import TokenAsPassword, user_of
 from terrace.core.content import Content
+from terrace.core.db.lock_waits import patiently
 from terrace.core.errors import Refusal
 from terrace.core.http.messages import parse_json
 from terrace.core.schema import Schema
@@ -35,8 +36,14 @@ class LockInfo(Schema):
     who: str = Field("", alias="Who", max_length=500)
 
 
+class EnginesToken(TokenAsPassword):
+    def is_limited(self, request: Request) -> bool:
+        """An engine soon gives up, and would be left with a state that it could not save, or with the lock."""
+        return request.method not in ("POST", "UNLOCK")
+
+
 class Backend(APIView):
-    authentication_classes = [TokenAsPassword]
+    authentication_classes = [EnginesToken]
     http_method_names = ["get", "post", "lock", "unlock"]
     schema = None
 
@@ -49,7 +56,8 @@ class Backend(APIView):
         found, data = _workspace(request, tenant, workspace), uploaded_to(request)
         if (sent := request.headers.get("Content-MD5")) and sent != _md5(data):
             raise Refusal("The body does not match its Content-MD5.")
-        write_from_engine(found, data, request.query_params.get("ID", ""), acting_user=user_of(request))
+        lock_id = request.query_params.get("ID", "")
+        patiently(lambda: write_from_engine(found, data, lock_id, acting_user=user_of(request)))
         return Response({})
 
     def lock(self, request: Request, tenant: str, workspace: str) -> Response:
@@ -61,7 +69,8 @@ class Backend(APIView):
         return Response({})
 
     def unlock(self, request: Request, tenant: str, workspace: str) -> Response:
-        unlock_for_engine(_workspace(request, tenant, workspace), _lock_info(request).id, acting_user=user_of(request))
+        found, info = _workspace(request, tenant, workspace), _lock_info(request)
+        patiently(lambda: unlock_for_engine(found, info.id, acting_user=user_of(request)))
         return Response({})
 
     def handle_exception(self, exc: Exception) -> Response:

@@ -14,6 +14,7 @@ from pydantic import ConfigDict
 
 from terrace.accounts.authentication import token_in
 from terrace.accounts.models import Token, User
+from terrace.accounts.request_rate import count_request
 from terrace.core import exact_json
 from terrace.core.errors import Invalid, NotFound, Refusal, Unauthenticated
 from terrace.core.http.api import count
@@ -45,6 +46,7 @@ class Call:
     @cached_property
     def token(self) -> Token:
         if token := token_in(self.request.headers.get("Authorization", "")):
+            count_request(token)
             return token
         raise Unauthenticated("Send a token.")
 
@@ -96,14 +98,22 @@ def endpoint(*, needs_token: bool = True, **handlers: Handler) -> Callable[..., 
                 _ = call.token
             response = handler(call, **parameters)
         except Refusal as refusal:
-            status = HTTPStatus(422 if isinstance(refusal, Invalid) else refusal.status)
-            error = {"status": str(status.value), "title": status.phrase.lower(), "detail": refusal.detail}
-            response = _document({"errors": [error]}, status)
+            response = refused(refusal)
         response["TFP-API-Version"], response["Cache-Control"] = API_VERSION, "no-store"
         return response
 
     vars(view)["methods"] = [method.upper() for method in handlers]
     return view
+
+
+def refused(refusal: Refusal) -> HttpResponse:
+    status = HTTPStatus(422 if isinstance(refusal, Invalid) else refusal.status)
+    error = {"status": str(status.value), "title": status.phrase.lower(), "detail": refusal.detail}
+    response = _document({"errors": [error]}, status)
+    if seconds := refusal.headers.get("Retry-After"):
+        # HashiCorp's clients read only the second.
+        response["Retry-After"] = response["X-RateLimit-Reset"] = seconds
+    return response
 
 
 def resource(kind: str, id: str, attributes: dict[str, Any], **related: Resource | list[Resource] | None) -> Resource:

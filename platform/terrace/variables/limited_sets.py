@@ -7,7 +7,8 @@ from terrace.tenants.approval import selects_workspace
 
 def is_open(variable_set: dict[str, Any], namespace: str, name: str) -> bool:
     """Takes the set's document, and a workspace's name with or without its namespace."""
-    return selects_workspace(variable_set.get("workspaces", "*"), namespace, name.rpartition(":")[2])
+    glob = variable_set.get("workspaces", "*")
+    return glob == "*" or selects_workspace(glob, namespace, name.rpartition(":")[2])
 
 
 def may_reach(variable_set: dict[str, Any], namespace: str) -> bool:

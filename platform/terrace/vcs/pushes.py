@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from terrace.accounts.models import stand_in
 from terrace.audit.models import SYSTEM
-from terrace.core.queue import Task, enqueue_on_commit
+from terrace.core.queue import BATCH, FEW, Task, enqueue_on_commit
 from terrace.runs.models import NOT_STARTED, Run, Status, Trigger
 from terrace.runs.public import NewRun, draft_run, note_new_inputs, queue_automatically, submit_path_check
 from terrace.vcs.models import Subscription, TrackedRef
@@ -23,15 +23,37 @@ from terrace.workspaces.remotes import Remote
 
 def spread_commit(tracked_ref: TrackedRef, commit: str, *, before: str, at: datetime) -> None:
     """A workspace that has seen no commit yet starts from `before`."""
-    for pk in tracked_ref.subscriptions.filter(seen=None).values_list("pk", flat=True):
-        tracked_ref.subscriptions.filter(pk=pk, seen=None).update(seen=before)
+    _update_each(tracked_ref.subscriptions.filter(seen=None), seen=before)
     behind = tracked_ref.subscriptions.filter(seen_at__lt=at).exclude(seen=commit).exclude(pending_commit=commit)
-    # Row by row, so that a poll never holds one while it waits for another.
-    rows = list(behind.values_list("pk", flat=True)) if commit else []
-    told = [pk for pk in rows if behind.filter(pk=pk).update(pending_commit=commit, pending_since=at)]
+    if not (told := list(behind.values_list("pk", flat=True)[: FEW + 1]) if commit else []):
+        return
+    _update_each(behind, pending_commit=commit, pending_since=at)
     # Only now, so that no dependant acts before its upstream has the pending commit.
-    for pk in told:
-        enqueue_on_commit(Task.FOLLOW_PUSH, pk)
+    if len(told) > FEW:
+        enqueue_on_commit(Task.FOLLOW_PUSHES, tracked_ref.tenant_id)
+    else:
+        for pk in told:
+            enqueue_on_commit(Task.FOLLOW_PUSH, pk)
+
+
+def _update_each(rows: QuerySet[Subscription], **values: object) -> None:
+    """The update must take a row out of `rows`. A poll never holds one row while it waits for another."""
+    if not rows.exists():
+        return
+    with transaction.atomic():
+        free = rows.select_for_update(skip_locked=True, of=["self"]).values("pk")
+        Subscription.objects.filter(pk__in=free).update(**values)
+    for pk in list(rows.values_list("pk", flat=True)):
+        rows.filter(pk=pk).update(**values)
+
+
+def follow_pushes(tenant_id: UUID | str) -> bool:
+    """For a batch of the tenant's workspaces. Returns whether more may be left."""
+    ready = ready_subscriptions().filter(workspace__tenant__pk=tenant_id)
+    batch = list(ready.values_list("pk", flat=True)[:BATCH])
+    for pk in batch:
+        follow_push(pk)
+    return len(batch) == BATCH
 
 
 def ready_subscriptions() -> QuerySet[Subscription]:

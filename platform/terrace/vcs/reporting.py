@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from terrace.core.errors import Invalid, Refusal
 from terrace.runs.models import SEALED_IN_RUN
+from terrace.runs.public import notice_set_secrets
 from terrace.vcs.commands import reply_marker, reply_to
 from terrace.vcs.comment import comment_on, is_worth_a_row, marker_of
 from terrace.vcs.leased_work import is_rate_limited, pause_after
@@ -124,6 +125,8 @@ def _settle_details(pull: PullRequest, service: GitHub, plans: list[PullPlan]) -
         PullRequest.objects.filter(pk=pull.pk).update(comment_sha256="")
         shown.update(shows_details=False)
     # Secrets that have only now become known are still to be masked in a workspace's runs.
+    for plan in plans:
+        notice_set_secrets(plan.workspace)
     detailed = [plan for plan in plans if plan.workspace_id in allowed and not plan.workspace.exposed_secrets]
     for plan in detailed:
         if is_worth_a_row(plan) or (pull.merge_commit and plan.head != pull.merged_head):

@@ -4,13 +4,20 @@ from django.conf import settings
 from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet, Value
 
-from terrace.core.queue import Task, enqueue_on_commit, worker_task
+from terrace.core.queue import Task, enqueue_on_commit, send, turn_at, worker_task
 from terrace.runs.models import Kind, Run, Runner
 from terrace.vcs import leased_work, polling, pull_plans, pull_polling, pushes, reporting
 from terrace.vcs.models import PullPlan, PullRequest, Subscription
 
 follow_push = worker_task(Task.FOLLOW_PUSH)(pushes.follow_push)
 plan_pull_request = worker_task(Task.PLAN_PULL_REQUEST)(pull_plans.plan_pull_request)
+
+
+@worker_task(Task.FOLLOW_PUSHES)
+def follow_pushes(tenant_id: str) -> None:
+    with turn_at(Task.FOLLOW_PUSHES, tenant_id):
+        if pushes.follow_pushes(tenant_id):
+            send(Task.FOLLOW_PUSHES, tenant_id)
 
 
 @worker_task(Task.RESYNC_TRIGGERS)

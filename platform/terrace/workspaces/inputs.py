@@ -8,7 +8,7 @@ from terrace.variables.models import VariableSet
 from terrace.variables.specs import RunVariable, UpstreamOutput, Variable
 from terrace.workspaces.execution_inputs import execution_inputs
 from terrace.workspaces.graph import links_of, upstream_name
-from terrace.workspaces.models import Workspace
+from terrace.workspaces.models import FanOut, Workspace
 from terrace.workspaces.references import Document, References
 from terrace.workspaces.sources import PlacedFile, VariableFile
 from terrace.workspaces.specs import WorkspaceSpec
@@ -124,6 +124,12 @@ def apply_only_credentials(workspace: Workspace) -> list[Variable]:
 def stored_secrets(workspace: Workspace) -> list[str]:
     """The workspace's and its sets', credentials included."""
     return [item.value for *_, variables in _layers(workspace) for item in variables if item.sensitive and item.value]
+
+
+def secrets_of_set_edits(workspace: Workspace) -> list[str]:
+    """Of the edits that it has yet to follow."""
+    edits = FanOut.objects.filter(pk__in=list(workspace.set_edits))
+    return [secret for secrets in edits.values_list("secrets", flat=True) for secret in secrets]
 
 
 def secrets_in(inputs: Document) -> list[str]:

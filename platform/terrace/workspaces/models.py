@@ -102,6 +102,8 @@ class Workspace(Owned):
     inputs_revision = models.IntegerField(default=0)
     # Who changed the inputs since the last apply, each with the revision of their last change.
     authors = models.JSONField(default=dict, db_default={})
+    # The edits of sets that have made its plans stale, but have yet to queue its run: each `FanOut`'s id and author.
+    set_edits = models.JSONField(default=dict, db_default={})
     created_at = models.DateTimeField(auto_now_add=True)
     # A deleted workspace keeps its row, so that a new one of its name picks up its state and Secrets.
     deleted_at = models.DateTimeField(null=True)
@@ -272,6 +274,22 @@ class Label(models.Model):
     class Meta:
         constraints = [models.UniqueConstraint(fields=["workspace", "key"], name="one_value_per_label")]
         indexes = [models.Index(fields=["key", "value", "workspace"], name="labels")]
+
+
+class FanOut(models.Model):
+    """A change that the worker has yet to carry to each workspace of a tenant. runs/fan_out.py has the rules."""
+
+    class Kind(models.TextChoices):
+        SET_EDIT = "set_edit"
+        RECOUNT = "recount"
+
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+")
+    kind = models.CharField(max_length=16, choices=Kind)
+    # The set's sensitive values, which the next edit may replace before a workspace has looked for them in its past.
+    secrets = SealedJSONField(default=list)
+    # The name of the last workspace that the worker has come to.
+    reached = models.CharField(max_length=320, blank=True, default="")
+    failures = models.IntegerField(default=0)
 
 
 class Dependency(models.Model):

@@ -1,6 +1,7 @@
 """The REST API. It follows no redirect and no link, so the token goes to one address only."""
 
 import ssl
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
@@ -40,7 +41,7 @@ class Client:
     def __init__(self, login: Login, seconds: float = 120) -> None:
         import httpx
 
-        self.url = login.url
+        self.url, self._seconds = login.url, seconds
         self._http = httpx.Client(
             base_url=f"{login.url}/api/v1/",
             headers={"Authorization": f"Bearer {login.token}", "User-Agent": "terrace"},
@@ -89,13 +90,23 @@ class Client:
 
     @contextmanager
     def _answer(self, method: str, path: str, **options: Any) -> "Iterator[httpx.Response]":
+        """A busy Terrace has changed nothing, so any request is sent again for as long as its answer may take."""
         import httpx
 
+        file = options.get("content")
+        start, deadline = file.tell() if file else 0, time.monotonic() + self._seconds
         try:
-            with self._http.stream(method, path, **options) as response:
-                if not response.is_success:
-                    raise self._problem(response)
-                yield response
+            while True:
+                with self._http.stream(method, path, **options) as response:
+                    if response.is_success:
+                        yield response
+                        return
+                    pause = _asked_pause(response)
+                    if pause is None or time.monotonic() + pause > deadline:
+                        raise self._problem(response)
+                time.sleep(pause)
+                if file:
+                    file.seek(start)
         except httpx.RequestError as error:
             cause = str(error) or type(error).__name__
             if "CERTIFICATE_VERIFY_FAILED" in cause:
@@ -117,6 +128,13 @@ class Client:
 
     def _not_terrace(self, how: str) -> Problem:
         return Problem(f"{self.url} answers {how}. Is that Terrace's address?")
+
+
+def _asked_pause(response: "httpx.Response") -> int | None:
+    """Only Terrace's own. After a proxy's 503, the request may have been carried out."""
+    seconds = response.headers.get("Retry-After", "")
+    is_asked = response.status_code in (429, 503) and seconds.isdecimal()
+    return max(int(seconds), 1) if is_asked and {"detail", "errors"} <= (_parsed(response) or {}).keys() else None
 
 
 def _parsed(response: "httpx.Response") -> Document | None:

@@ -82,12 +82,12 @@ class AlwaysAnswer(DefaultContentNegotiation):
 
 def error_response(error: Exception, context: Mapping[str, Any]) -> Response | None:
     if isinstance(error, Refusal):
-        body, status = error.as_json(), error.status
+        body, status, headers = error.as_json(), error.status, error.headers
     elif isinstance(error, APIException):
-        body, status = Refusal(str(error.detail)).as_json(), error.status_code
+        body, status, headers = Refusal(str(error.detail)).as_json(), error.status_code, {}
     else:
         return None
-    return Response(body, status=status, headers={"WWW-Authenticate": "Bearer"} if status == 401 else None)
+    return Response(body, status=status, headers={"WWW-Authenticate": "Bearer"} if status == 401 else headers)
 
 
 @csrf_exempt

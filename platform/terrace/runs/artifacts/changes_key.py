@@ -11,7 +11,8 @@ from terrace_protocol.calls import MOST_GROUPED_CHANGES
 LARGEST_GROUPED_BYTES = 2 * 1024 * 1024
 SKETCHED_ADDRESSES = 16
 # Until the worker has masked a new secret in a workspace's history, its plans may show what they are about to hide.
-CHANGES_KEY = Case(When(Q(workspace__exposed_secrets__isnull=True), F("changes_key")), default=Value(""))
+_IS_MASKED = Q(workspace__exposed_secrets__isnull=True, workspace__set_edits={})
+CHANGES_KEY = Case(When(_IS_MASKED, F("changes_key")), default=Value(""))
 
 
 def note_changes_key(run: Run, reported_digest: str) -> None:

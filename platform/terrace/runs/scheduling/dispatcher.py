@@ -9,15 +9,23 @@ from django.utils import timezone
 
 from terrace.core.db.connection import check_not_newer
 from terrace.core.errors import Conflict
-from terrace.core.queue import notify_waiters
+from terrace.core.queue import BATCH, Task, enqueue_on_commit, notify_waiters
 from terrace.runs.artifacts.last_applied import last_applied, take_code_of
 from terrace.runs.deletion import is_known_empty
 from terrace.runs.follow_up import follow_up
 from terrace.runs.gates.state_identity import unconfirmed_change
 from terrace.runs.models import HOLDS_WORKSPACE, Kind, Phase, Run, Runner, Status, Trigger
+from terrace.runs.queueing import follow_set_edits
 from terrace.runs.recovery.restores import notice_restore
 from terrace.runs.scheduling.admission import check_runner_possible
-from terrace.runs.scheduling.dependencies import follow_upstreams, hold_and_release, hold_or_release, wait_before_start
+from terrace.runs.scheduling.dependencies import (
+    IS_BEING_LOOKED_FOR,
+    follow_upstreams,
+    follow_upstreams_of,
+    hold_and_release,
+    hold_or_release,
+    wait_before_start,
+)
 from terrace.runs.scheduling.upstream_outputs import take_values, unseen_links
 from terrace.runs.transitions import end_failed, end_unchanged, start_planning
 from terrace.tenants.models import Tenant
@@ -60,7 +68,7 @@ def _without_room(tenant_ids: set[UUID]) -> set[UUID]:
 
 
 def dispatch(tenant_id: UUID | str) -> list[UUID]:
-    """Returns the ids of the new runners, for the caller to start."""
+    """Does a batch of each kind of work. Returns the ids of the new runners, for the caller to start."""
     if not any(rows().filter(workspace__tenant__pk=tenant_id).exists() for rows in WORK):
         return []
     check_not_newer()
@@ -68,16 +76,18 @@ def dispatch(tenant_id: UUID | str) -> list[UUID]:
     with transaction.atomic():
         tenant = Tenant.objects.lock(tenant_id)
         graph = Graph(tenant.id)
-        if graph.upstreams:
-            follow_upstreams(tenant.id)
-        hold_and_release(tenant.id, graph)
+        has_unseen_links = bool(graph.upstreams) and follow_upstreams(tenant.id)
+        has_more = hold_and_release(tenant.id, graph)
         live = Runner.objects.filter(run__workspace__tenant=tenant, ended_at=None)
-        places = tenant.spec.max_concurrent_runs
-        free = max(places - live.count(), 0)
-        due = runs_in_need_of_a_runner().filter(workspace__tenant=tenant)
+        places, taken = tenant.spec.max_concurrent_runs, live.count()
+        free = max(places - taken, 0)
+        due = runs_in_need_of_a_runner().filter(
+            ~IS_BEING_LOOKED_FOR | Q(status=Status.APPLYING), workspace__tenant=tenant
+        )
         # "applying" sorts before "queued": an approved plan goes first. A push can queue hundreds of path checks.
         order = ("status", Case(When(kind=Kind.PATH_CHECK, then=1), default=0), "created_at")
-        waiting = list(due.exclude(kind=Kind.DRIFT_CHECK).order_by(*order).values_list("pk", flat=True))
+        # No more than could get a place, even if every runner left.
+        waiting = list(due.exclude(kind=Kind.DRIFT_CHECK).order_by(*order).values_list("pk", flat=True)[: free + taken])
         admitted = waiting[:free]
         if left := free - len(admitted):
             # Drift checks go last, and leave half of the places for the runs that people queue next.
@@ -87,13 +97,18 @@ def dispatch(tenant_id: UUID | str) -> list[UUID]:
                 .order_by("created_at")
                 .values_list("pk", flat=True)[: min(left, max(share, 0))]
             )
-        runners = [runner.id for pk in admitted if (runner := _admit(pk, graph))]
+        if has_unseen_links:
+            follow_upstreams_of(tenant.id, admitted[:BATCH])
+        runners = [runner.id for pk in admitted[:BATCH] if (runner := _admit(pk, graph))]
         _make_room(live, len(waiting[free:]))
+        if has_unseen_links or has_more or len(admitted) > BATCH:
+            enqueue_on_commit(Task.DISPATCH_RUNS, tenant.id)
     return runners
 
 
 def _admit(run_id: UUID, graph: Graph) -> Runner | None:
     run = Run.objects.lock(run_id)
+    follow_set_edits(run.workspace)
     if not runs_in_need_of_a_runner().filter(pk=run_id).exists():
         return None
     approved = run.status == Status.APPLYING

@@ -12,6 +12,7 @@ from terrace.core import exact_json
 from terrace.core.errors import Conflict
 from terrace.outputs.content import as_text, output_named
 from terrace.outputs.models import OutputSet
+from terrace.outputs.sensitivity import marked_for_set_edits
 from terrace.outputs.sharing import shared_outputs
 from terrace.runs.models import Run
 from terrace.workspaces.graph import cycle_in_words, is_foreign, leading_back
@@ -42,7 +43,10 @@ class UpstreamOutputs:
             return cls(outputs, revision)
         found = OutputSet.objects.filter(workspace__tenant=tenant_id, workspace__name=name, workspace__deleted_at=None)
         stored = found.select_related("workspace").defer("workspace__secrets").first()
-        return cls(stored.outputs, stored.revision, stored.workspace, stored.destroyed) if stored else None
+        if stored is None:
+            return None
+        outputs = marked_for_set_edits(stored.workspace, stored.outputs)
+        return cls(outputs, stored.revision, stored.workspace, stored.destroyed)
 
     def output(self, key: str) -> dict[str, Any] | None:
         return self.outputs.get(output_named(self.workspace.spec, key) if self.workspace else key)

@@ -4,6 +4,7 @@ from typing import Any
 from uuid import UUID
 
 from django.db import transaction
+from django.db.models import Q
 
 from terrace.accounts.models import User
 from terrace.audit.concealing import conceal, conceal_in_notes
@@ -15,8 +16,9 @@ from terrace.runs.artifacts.plans import read_plan
 from terrace.runs.artifacts.provenance import masked_variables
 from terrace.runs.models import Evidence, LogChunk, Run
 from terrace.runs.policy.results import PolicyResult
-from terrace.runs.secrets.exposure import audited_subjects
+from terrace.runs.secrets.exposure import audited_subjects, note_secrets
 from terrace.runs.signals import history_masked
+from terrace.workspaces.inputs import secrets_of_set_edits
 from terrace.workspaces.models import Workspace
 from terrace_masking.redactor import Redactor
 from terrace_protocol.calls import SHOWN_CHARACTERS
@@ -39,6 +41,7 @@ FREE_TEXT = {
 def find_run(user: User, pk: UUID) -> Run:
     """For whoever reads a run: it does not wait for the worker to mask it."""
     run = Run.objects.find(user, pk)
+    notice_set_secrets(run.workspace)
     if not run.workspace.exposed_secrets:
         return run
     mask_run(pk, _redactor(run.workspace.exposed_secrets))
@@ -46,9 +49,20 @@ def find_run(user: User, pk: UUID) -> Run:
 
 
 def find_evidence(user: User, run_id: UUID) -> Dossier:
-    if Run.objects.visible_to(user).filter(pk=run_id, workspace__exposed_secrets__isnull=False).exists():
+    may_be_behind = Q(workspace__exposed_secrets__isnull=False) | ~Q(workspace__set_edits={})
+    if Run.objects.visible_to(user).filter(may_be_behind, pk=run_id).exists():
         find_run(user, run_id)
     return read_evidence(user, run_id)
+
+
+def notice_set_secrets(workspace: Workspace) -> None:
+    """For whoever shows its runs before the worker has brought it the edit of a set."""
+    if not workspace.set_edits:
+        return
+    with transaction.atomic():
+        locked = Workspace.objects.lock(workspace.pk)
+        note_secrets(locked, secrets_of_set_edits(locked))
+    workspace.exposed_secrets = locked.exposed_secrets
 
 
 def mask_history(workspace_id: UUID | str) -> None:
