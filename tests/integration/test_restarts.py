@@ -105,6 +105,16 @@ def test_pods_that_outlived_a_destroy_get_the_new_secret(shop):
     assert shop.output("second") == ["orders"]
 
 
+def test_taking_over_a_secret_is_a_change_of_its_data(shop, cast):
+    del shop.objects["shop", "secrets", "app-outputs"]
+    shop.put("secrets", "app-outputs", "shop", data={"password": "dGhlaXJz"})
+    assert (shop.deliver(), shop.condition()["reason"]) == ([], "NotDelivered")
+
+    cast.root.browser().post(f"/{APP}outputs/take-over/")
+
+    assert shop.deliver() == ["orders"]
+
+
 def test_every_way_to_use_an_object_counts(shop):
     secret, key = {"name": "app-outputs"}, {"name": "app-outputs", "key": "password"}
     pods = {

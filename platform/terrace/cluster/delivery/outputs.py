@@ -89,6 +89,8 @@ def _write_all(workspace: Workspace, stored: OutputSet) -> dict[tuple[str, str, 
         "/".join(address): outcome.conflicting for address, outcome in outcomes.items() if outcome.conflicting
     }:
         report["conflicting_secrets"] = conflicting_secrets
+    # What Terrace once delivered says nothing of an object that is now someone else's.
+    consumed -= {address for address, outcome in outcomes.items() if outcome.conflicting}
     if restarts := restart_consumers(workspace, consumed):
         report["restarts"] = restarts
     _report(workspace, stored, report)
