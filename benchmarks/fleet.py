@@ -41,12 +41,12 @@ class Fleet:
         self.size = size
 
     def leave_waiting(self, count: int, status: str = "needs_approval") -> None:
-        """The last run of the first so many."""
+        """The last run of the first so many. Each has a key of its own, so that the inbox is full."""
         chosen = (
             f"SELECT id FROM workspaces_workspace WHERE name IN (SELECT '{COPY}' || generate_series(0, {count - 1}))"
         )
         self.stage.sql(f"""
-            UPDATE runs_run SET status = '{status}', finished_at = NULL, applier_id = NULL
+            UPDATE runs_run SET status = '{status}', finished_at = NULL, applier_id = NULL, changes_key = md5(id::text)
               WHERE number = {RUNS_EACH} AND workspace_id IN ({chosen});
             UPDATE workspaces_workspace SET run_status = 'WaitingForApproval' WHERE id IN ({chosen});
             VACUUM ANALYZE;

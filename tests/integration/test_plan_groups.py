@@ -22,8 +22,10 @@ from terrace_runner.plan.changes_digest import changes_digest
 from terrace_runner.plan.rows import MaskedPlan
 from tests.integration.conftest import ScriptedRunner
 from tests.integration.test_policy_gate import OWN, save, work
-from tests.support.modules import GREETING
+from tests.support.modules import GREETING, state_file
 from tests.support.policies import rego
+
+pytestmark = pytest.mark.exhaustive
 
 SECRET = "a-long-password"
 
@@ -324,6 +326,11 @@ def test_a_plan_that_differs_shows_how_even_after_the_group_is_approved(cast, pl
         assert re.search("stand apart.* w3.* w4", words(browser.get(f"/{group[0].path}group/")))
         cast.root("POST", "approvals/", {"runs": list(map(entry, group))})
 
+    group[0].begin().upload(state_file()).finish()
+    cast.editor("POST", "tenants/acme/workspaces/w1/runs/")
+    plans.add(plan("a", size=9), runner=ScriptedRunner(group[0].run.workspace))
+    assert words(browser.get("/inbox/")).count("Differs from") == 2
+
 
 def test_a_group_loses_no_warning_and_costs_the_same_queries_at_any_size(cast, plans):
     save(cast, OWN, "naming", rego('warn contains "Too short"'), workspaces=["w3"])
@@ -350,7 +357,7 @@ def test_a_group_loses_no_warning_and_costs_the_same_queries_at_any_size(cast, p
     record_diagnostics(plans.add(update("h")).row, DiagnosticsReport.parse({"diagnostics": [warning]}))
     work(cast)
     cast.admin("POST", f"{overridden.path}override/", {**overridden.approval, "reason": "Just once"})
-    cast.editor("POST", f"{plain.path}comments/", {"text": "Mind the replica"})
+    cast.editor("POST", f"{plain.path}comments/", {"text": "Mind the <b>replica</b>"})
     drift = {"result": "drifted", "message": "db.main was resized.", "at": "2026-01-01T00:00:00Z", "runId": ""}
     plain.run.workspace.save_fields(drift_report=drift)
 
@@ -365,7 +372,7 @@ def test_a_group_loses_no_warning_and_costs_the_same_queries_at_any_size(cast, p
         f"Approving also runs the apply script Its SHA-256 is {'ab' * 32}",
         "The plan is limited to the engine's own options. Only in w7",
         "Warning: Deprecated Soon gone Only in w8",
-        "editor commented Mind the replica Only in w1",
+        "editor commented Mind the <b>replica</b> Only in w1",
         "may undo a change made outside db.main was resized. Only in w1",
     ):
         assert caution in page
