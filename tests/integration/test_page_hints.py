@@ -6,7 +6,7 @@ import pytest
 @pytest.mark.parametrize(
     ("query", "hint"),
     [
-        ("q=zebra", "Nothing matches “zebra”"),
+        ("q=zebra", "No workspace matches “zebra”"),
         ("q=app&status=none", "No workspace matches these filters"),
         ("q=app&only=drifted", "No workspace matches these filters"),
     ],

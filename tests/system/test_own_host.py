@@ -94,6 +94,8 @@ def test_a_module_source_installs_beside_a_cli_configuration_of_ones_own(tenant,
     )
     workspace.run.reaches("applied")
     assert workspace.outputs() == {"id": "net-wrapped"}
+    (used,) = eventually(lambda: tenant.api.get(f"inventory/modules/?tenant={tenant.name}")["results"])
+    assert (used["source"], used["version"]) == (f"localterraform.com/{tenant.name}/network/aws", "1.2.0")
 
 
 @pytest.mark.parametrize("engine", ENGINES, ids=str)
