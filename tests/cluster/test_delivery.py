@@ -1,7 +1,9 @@
 """Output Secrets and custom resources follow the database."""
 
 import secrets
+from functools import partial
 
+from terrace.cluster.resync.watching import WORTH_WATCHING
 from tests.support.api import UNATTENDED
 from tests.support.modules import GREETING
 from tests.support.waiting import eventually
@@ -65,6 +67,25 @@ def test_the_resync_restores_whatever_is_missing(api, kubectl):
     kubectl.holds(home, "app-outputs", HELLO)
     eventually(lambda: "Completed" in kubectl("get", "tf", "-n", home))
     assert len(workspace.runs()) == 1
+
+
+def test_among_many_objects_a_watch_finds_what_was_changed(api, kubectl, release):
+    tenant = api.tenant(approval=UNATTENDED)
+    targets, home = [{"name": f"copy-{n}"} for n in range(WORTH_WATCHING)], tenant.namespace
+    tenant.workspace(inline=GREETING, allOutputs=True, outputTargets=targets).delivery("Delivered")
+    lease = f"terrace:watched:Outputs/*/secrets/{home}"
+    keys = partial(kubectl.run_in, release.pods("redis")[0], "redis-cli", "--raw")
+    key = eventually(lambda: keys("keys", lease).strip())
+    holder = keys("get", key)
+
+    kubectl("patch", "secret", "copy-0", "-n", home, "--type=merge", "-p", '{"stringData": {"greeting": "edited"}}')
+    kubectl.holds(home, "copy-0", HELLO)
+    # One at a time, since a repair restores all of the workspace's objects.
+    unlabelled = '{"metadata": {"labels": null}, "stringData": {"extra": "x"}}'
+    kubectl("patch", "secret", "copy-1", "-n", home, "--type=merge", "-p", unlabelled)
+    kubectl.holds(home, "copy-1", HELLO)
+
+    assert keys("get", key) == holder, "The watch has ended, so a list may have found them."
 
 
 def test_a_secret_of_someone_else_is_left_alone(api, kubectl):

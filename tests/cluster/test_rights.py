@@ -26,7 +26,7 @@ EVERYWHERE = {
     },
     "keys": set(),
 }
-IN_OUTPUT_NAMESPACES = {f"{kind} [] [] [get list create update delete]" for kind in ("secrets", "configmaps")}
+IN_OUTPUT_NAMESPACES = {f"{kind} [] [] [get list watch create update delete]" for kind in ("secrets", "configmaps")}
 IN_RUN_NAMESPACES = IN_OUTPUT_NAMESPACES | {
     "jobs.batch [] [] [get list create delete]",
     "pods [] [] [list delete]",
@@ -35,6 +35,7 @@ IN_RUN_NAMESPACES = IN_OUTPUT_NAMESPACES | {
     "serviceaccounts [] [] [get create update]",
     "resourcequotas [] [] [get create update delete]",
     *(f"{kind}.{GROUP} [] [] [create delete]" for kind in KINDS[2:]),
+    f"terraforms.{GROUP} [] [] [watch]",
 }
 
 

@@ -2,14 +2,17 @@
 
 import gzip
 from base64 import b64decode, b64encode
+from unittest.mock import patch
 
 import pytest
 
 from terrace.audit.models import Event
-from terrace.cluster.adoption.search import look_for_state, resync_adoptions
+from terrace.cluster.adoption.search import look_for_state
 from terrace.cluster.delivery.outputs import deliver
 from terrace.cluster.resources import intake
 from terrace.cluster.resources.addresses import Address
+from terrace.cluster.resync import groups, watching
+from terrace.cluster.tasks import check_adopted_state
 from terrace.state.models import current_state
 from terrace.workspaces.models import Workspace
 from tests.support.api_server import ApiServer
@@ -49,6 +52,12 @@ class Scene(ApiServer):
     def look(self, name="app"):
         look_for_state(Workspace.objects.get(name=name))
         return Workspace.objects.get(name=name)
+
+    def resync_adoptions(self):
+        with patch.object(watching, "send", lambda _, row, expires: check_adopted_state(row)):
+            for group in groups.groups_of(self.cast.tenant, set()):
+                if isinstance(group, groups.AdoptedStates):
+                    watching.keep_in_line(group)
 
     def deliver(self, name="app"):
         deliver(Workspace.objects.get(name=name))
@@ -90,7 +99,7 @@ def test_an_ordinary_workspace_costs_one_read_and_never_shows_a_wait(scene, cast
 
     assert (fleet.statuses("app"), scene.condition()) == (["planning", "planning"], None)
     fleet.edit("app", inline="# other")
-    resync_adoptions(cast.tenant)
+    scene.resync_adoptions()
     assert (fleet.statuses("app")[-1], scene.requests) == ("planning", [("GET", "secrets", SECRET)])
 
 
@@ -278,7 +287,7 @@ def test_a_deletion_does_not_take_a_waiting_state_for_an_empty_one(scene, cast, 
 
 def test_a_secret_that_changes_after_its_adoption_is_reported(scene, cast, fleet):
     def swept():
-        resync_adoptions(Workspace.objects.get().tenant)
+        scene.resync_adoptions()
         return scene.condition()["reason"], bool(Workspace.objects.get().review_reason)
 
     packed = gzip.compress(STATE)

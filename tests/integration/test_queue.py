@@ -112,7 +112,7 @@ def test_a_resource_hears_of_a_new_status_and_of_a_stuck_runner_but_not_of_progr
     assert delays == [2, None, None]
 
 
-def test_each_tenant_is_swept_at_a_moment_of_its_own(settings, monkeypatch):
+def test_each_tenant_is_swept_at_a_moment_of_its_own(db, settings, monkeypatch):
     asked, tenants = [], [uuid.UUID(int=number) for number in (0, 250, 1500)]
     monkeypatch.setattr(cluster_tasks.reconcile, "tenants_to_resync", lambda: tenants)
     monkeypatch.setattr(cluster_tasks, "unread_tenants", list)

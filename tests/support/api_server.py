@@ -1,4 +1,4 @@
-"""Enough of the Kubernetes API, on loopback, to read and write single objects. tests/cluster has the real one."""
+"""Enough of the Kubernetes API, on loopback, to read, write, list and watch objects. tests/cluster has the real one."""
 
 import json
 import threading
@@ -10,6 +10,8 @@ from urllib.parse import parse_qs, urlsplit
 from terrace.cluster import client
 from terrace.core.schema import merge_patch
 
+KINDS = {"secrets": "Secret", "configmaps": "ConfigMap", "tenants": "Tenant", "terraforms": "Terraform"}
+
 
 class ApiServer(ThreadingHTTPServer):
     def __init__(self):
@@ -17,15 +19,24 @@ class ApiServer(ThreadingHTTPServer):
         # By namespace, plural and name.
         self.objects, self.requests, self.failing, self.version = {}, [], {}, 0
         self.after_read = lambda name: None
+        # Each change as (version, namespace, plural, event), and how many objects all lists have held.
+        self.changes, self.listed = [], 0
 
     def put(self, plural, name, namespace="terrace-acme", metadata=None, **body):
         self.version += 1
         uid = self.objects.get((namespace, plural, name), {}).get("metadata", {}).get("uid") or str(uuid.uuid4())
         own = {"name": name, "uid": uid, "resourceVersion": str(self.version)}
         own |= {"namespace": namespace} if namespace else {}
-        kind = {"secrets": "Secret", "configmaps": "ConfigMap", "tenants": "Tenant"}.get(plural, plural)
-        self.objects[namespace, plural, name] = {**body, "kind": kind, "metadata": (metadata or {}) | own}
-        return self.objects[namespace, plural, name]
+        stored = {**body, "kind": KINDS.get(plural, plural), "metadata": {"generation": 1} | (metadata or {}) | own}
+        self.objects[namespace, plural, name] = stored
+        self.changes.append((self.version, namespace, plural, {"type": "MODIFIED", "object": stored}))
+        return stored
+
+    def delete(self, plural, name, namespace="terrace-acme"):
+        if found := self.objects.pop((namespace, plural, name), None):
+            self.version += 1
+            last = {**found, "metadata": found["metadata"] | {"resourceVersion": str(self.version)}}
+            self.changes.append((self.version, namespace, plural, {"type": "DELETED", "object": last}))
 
     @contextmanager
     def running(self, folder):
@@ -55,26 +66,33 @@ class _Handler(BaseHTTPRequestHandler):
         namespace, plural, name = [*path.split("/"), "", ""][:3]
         body = json.loads(self.rfile.read(int(self.headers.get("Content-Length") or 0)) or "{}")
         api.requests.append((self.command, plural, name))
-        found = api.objects.get((namespace, plural, name))
+        found, query = api.objects.get((namespace, plural, name)), parse_qs(address.query)
         if status := api.failing.get(plural) or api.failing.get((self.command, plural)):
             self.answer(status, {"message": "the server is unwell"})
         elif self.command in ("POST", "PUT"):
             self.answer(200, api.put(plural, body["metadata"]["name"], namespace, **body))
         elif self.command == "PATCH" and found:
             self.answer(200, api.put(plural, name, namespace, **merge_patch(found, body)))
+        elif "watch" in query:
+            # It ends at once, with what has changed.
+            since = int(query["resourceVersion"][0])
+            events = [event for at, *where, event in api.changes if at > since and where == [namespace, plural]]
+            self.answer(200, *(event for event in events if _is_selected(event["object"], query)))
         elif not name:
             items = [item for key, item in api.objects.items() if key[:2] == (namespace, plural)]
-            self.answer(200, {"items": [item for item in items if _is_selected(item, parse_qs(address.query))]})
+            items = [item for item in items if _is_selected(item, query)]
+            api.listed += len(items)
+            self.answer(200, {"metadata": {"resourceVersion": str(api.version)}, "items": items})
         else:
             if self.command == "DELETE":
-                api.objects.pop((namespace, plural, name), None)
+                api.delete(plural, name, namespace)
             api.after_read(name)
             self.answer(200 if found else 404, found or {"message": "not found"})
 
     do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = handle_any
 
-    def answer(self, status, body):
-        data = json.dumps(body).encode()
+    def answer(self, status, *lines):
+        data = "".join(f"{json.dumps(line)}\n" for line in lines).encode()
         self.send_response(status)
         self.send_header("Content-Length", str(len(data)))
         self.end_headers()

@@ -87,6 +87,7 @@ rules:
   - {apiGroups: [""], resources: [serviceaccounts], verbs: [get, create, update]}
   - {apiGroups: [""], resources: [resourcequotas], verbs: [get, create, update, delete]}
   - {apiGroups: [run.terraform-operator.io], resources: [policysets, variablesets, terraforms], verbs: [create, delete]}
+  - {apiGroups: [run.terraform-operator.io], resources: [terraforms], verbs: [watch]}
 ---
 # The worker binds this in each run namespace and each output namespace.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -95,7 +96,7 @@ metadata:
   name: {{ $name }}-worker-outputs
   labels: {{- include "terrace.labels" (list . "worker") | nindent 4 }}
 rules:
-  - {apiGroups: [""], resources: [secrets, configmaps], verbs: [get, list, create, update, delete]}
+  - {apiGroups: [""], resources: [secrets, configmaps], verbs: [get, list, watch, create, update, delete]}
 {{- if .Values.restartConsumers.enabled }}
 ---
 # The worker binds this in each granted namespace where a target has `restartConsumers`.

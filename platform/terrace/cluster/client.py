@@ -19,6 +19,8 @@ GROUP = "run.terraform-operator.io"
 VERSION = "v1alpha1"
 TIMEOUT_SECONDS = (5, 15)
 WATCH_SECONDS = 240
+# In one process. Each holds a connection and a thread.
+MOST_WATCHES = 100
 # A new RoleBinding takes a moment to count.
 NEW_BINDING_PAUSES = (0.02, 0.1, 0.3)
 ONLY_METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1,application/json"
@@ -59,6 +61,11 @@ class Kind:
         accept = ONLY_METADATA.format("List") if only_metadata else "application/json"
         return _call("GET", self._path(namespace), query=query, accept=accept)["items"] or []
 
+    def survey(self, namespace: str, **query: str) -> tuple[list[Object], str]:
+        """The metadata of each object, and the version from which a watch can go on."""
+        found = _call("GET", self._path(namespace), query=query, accept=ONLY_METADATA.format("List"))
+        return [item["metadata"] for item in found["items"] or []], found["metadata"]["resourceVersion"]
+
     def create(self, manifest: Object) -> Object:
         return _call("POST", self._path(manifest.get("metadata", {}).get("namespace", "")), manifest)
 
@@ -86,10 +93,10 @@ class Kind:
         with ignoring(404):
             _call("DELETE", self._path(namespace, name), options)
 
-    def watch(self) -> Iterator[tuple[str, Object]]:
-        """An event's type and metadata for every object in all namespaces, then for each change, until it is ended."""
-        query = {"watch": "true", "timeoutSeconds": str(WATCH_SECONDS)}
-        response = _send("GET", self._path(""), None, query, ONLY_METADATA.format(""), (5, WATCH_SECONDS + 30))
+    def watch(self, namespace: str = "", seconds: int = WATCH_SECONDS, **query: str) -> Iterator[tuple[str, Object]]:
+        """An event's type and metadata for each change. Without a `resourceVersion`, every object comes first."""
+        query |= {"watch": "true", "timeoutSeconds": str(seconds)}
+        response = _send("GET", self._path(namespace), None, query, ONLY_METADATA.format(""), (5, seconds + 30))
         try:
             for line in response:
                 event = json.loads(line)
@@ -147,7 +154,7 @@ def connect() -> Any:
         # The proxy is for the world outside.
         configuration.proxy = None
     configuration.retries = 1
-    configuration.connection_pool_maxsize = 16
+    configuration.connection_pool_maxsize = 16 + MOST_WATCHES
     return client.ApiClient(configuration)
 
 

@@ -6,7 +6,7 @@ class Placed(models.Model):
 
     # A tenant's or workspace's id. No foreign key: the row must outlive its owner until the object is removed.
     owner_id = models.UUIDField()
-    tenant_id = models.UUIDField(db_index=True)
+    tenant_id = models.UUIDField()
     kind = models.CharField(max_length=32)
     namespace = models.CharField(max_length=63, blank=True)
     name = models.CharField(max_length=253)
@@ -21,6 +21,7 @@ class Placed(models.Model):
         constraints = [
             models.UniqueConstraint(fields=["owner_id", "kind", "namespace", "name"], name="one_row_per_placed_object")
         ]
+        indexes = [models.Index(fields=["tenant_id", "kind", "namespace", "name"], name="placed_by_address")]
 
     @property
     def address(self) -> tuple[str, str, str]:

@@ -1,35 +1,32 @@
 """Brings the cluster in line with a tenant or a workspace. With nothing to change, it only reads."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from uuid import UUID
 
 from terrace.cluster import inventory
-from terrace.cluster.adoption.search import look_for_state, resync_adoptions
+from terrace.cluster.adoption.search import look_for_state
 from terrace.cluster.client import (
     CLUSTER_POLICY_SETS,
     POLICY_SETS,
     TENANTS,
-    TERRAFORMS,
     VARIABLE_SETS,
     ClusterError,
     Kind,
     Object,
     ignoring,
 )
-from terrace.cluster.delivery.outputs import deliver, delivery_fingerprint
+from terrace.cluster.delivery.outputs import deliver
 from terrace.cluster.delivery.restarts import restarts_out_of_line
-from terrace.cluster.manifests import TENANT_LABEL
 from terrace.cluster.models import Placed
 from terrace.cluster.namespaces.access import Right, bind, unbind_unused
 from terrace.cluster.namespaces.checked import check_again
 from terrace.cluster.namespaces.preparation import prepare_run_namespace, remove_stale_pull_secrets
-from terrace.cluster.resources.addresses import Address, Row, rows_of
+from terrace.cluster.resources.addresses import Address, Row, sets_of
 from terrace.cluster.resources.agreement import reconcile_resource, withdraw
 from terrace.cluster.resources.projection import agreement
+from terrace.cluster.resync import groups, unsettled, watching
 from terrace.core.queue import Task, enqueue_on_commit
-from terrace.outputs.models import OutputSet
 from terrace.policies.models import PLATFORM_ID, PolicySet
 from terrace.runs.public import PASSING_SECONDS
 from terrace.state_ops.adoption import STILL_LOOKING
@@ -40,7 +37,7 @@ from terrace.workspaces.models import Adoption, RunStatus, Workspace
 def reconcile_tenant(tenant_id: UUID | str) -> None:
     if str(tenant_id) == str(PLATFORM_ID):
         shared = PolicySet.objects.filter(tenant=None)
-        for address in _resources_out_of_line(PLATFORM_ID, [CLUSTER_POLICY_SETS], [""], shared):
+        for address in _sets_out_of_line(PLATFORM_ID, [CLUSTER_POLICY_SETS], [""], shared):
             enqueue_on_commit(Task.RECONCILE_RESOURCE, str(address))
         return
     check_again(tenant_id)
@@ -62,14 +59,16 @@ def reconcile_tenant(tenant_id: UUID | str) -> None:
             bind(Right.OUTPUTS, name, tenant.id)
     if (problem := " ".join(problems)) != tenant.problem:
         Tenant.objects.filter(pk=tenant.pk).update(problem=problem)
-    resync_adoptions(tenant)
     # Sets first, since workspaces may list them.
-    kinds = [POLICY_SETS, VARIABLE_SETS, TERRAFORMS]
-    changed = _resources_out_of_line(tenant.id, kinds, tenant.spec.run_namespaces, rows_of(tenant))
-    for address in sorted(changed, key=lambda address: kinds.index(address.kind)):
+    for address in _sets_out_of_line(
+        tenant.id, [POLICY_SETS, VARIABLE_SETS], tenant.spec.run_namespaces, sets_of(tenant)
+    ):
         enqueue_on_commit(Task.RECONCILE_RESOURCE, str(address))
-    for workspace_id in _deliveries_out_of_line(tenant):
-        enqueue_on_commit(Task.RECONCILE_WORKSPACE, workspace_id)
+    unsettled.settle(tenant)
+    places = groups.output_places(tenant)
+    _withdraw_ungranted(tenant, {namespace for _, namespace in places} - set(tenant.spec.granted_namespaces))
+    for group in groups.groups_of(tenant, places):
+        watching.keep_in_line(group)
     for workspace_id in restarts_out_of_line(tenant.id):
         enqueue_on_commit(Task.RECONCILE_WORKSPACE, workspace_id)
     reconcile_resource(Address.of(tenant))
@@ -94,6 +93,9 @@ def reconcile_workspace(workspace_id: UUID | str) -> None:
         if workspace.tenant.problem is None and not workspace.deleted_at:
             prepare_run_namespace(workspace.namespace, workspace.tenant_id)
         reconcile_resource(Address.of(workspace))
+        if workspace.deleted_at and workspace.resource_seen:
+            # Tells the resync that its custom resource has been let go.
+            Workspace.objects.filter(pk=workspace.pk, deleted_at=workspace.deleted_at).update(resource_seen="")
 
 
 def tenants_to_resync() -> set[UUID]:
@@ -110,9 +112,7 @@ def unread_tenants() -> list[Address]:
     return [Address(TENANTS, "", item["name"]) for item in _metadata(TENANTS, "") if item["name"] not in known]
 
 
-def _resources_out_of_line(
-    tenant_id: UUID, kinds: list[Kind], namespaces: list[str], rows: Iterable[Row]
-) -> set[Address]:
+def _sets_out_of_line(tenant_id: UUID, kinds: list[Kind], namespaces: list[str], rows: Iterable[Row]) -> set[Address]:
     """A refused manifest is always among them: what it lacks, such as a set or a grant, may have come since."""
     unmatched = {
         Address(kind, namespace, metadata["name"]): metadata
@@ -131,36 +131,16 @@ def _resources_out_of_line(
     return found
 
 
-def _deliveries_out_of_line(tenant: Tenant) -> Iterator[UUID]:
-    placed = defaultdict(list)
-    for row in Placed.objects.filter(tenant_id=tenant.id, kind__in=inventory.OUTPUT_KINDS):
-        placed[row.owner_id].append(row)
-    versions = {
-        metadata["uid"]: metadata["resourceVersion"]
-        for kind, namespace in {(row.kind, row.namespace) for rows in placed.values() for row in rows}
-        for metadata in _metadata(inventory.KINDS[kind], namespace, labelSelector=f"{TENANT_LABEL}={tenant.id}")
-    }
-    stored = OutputSet.objects.filter(workspace__tenant=tenant).defer("document").in_bulk()
-    granted = tenant.spec.granted_namespaces
-    for workspace in tenant.workspaces.defer("secrets"):
-        own, outputs = placed[workspace.id], stored.get(workspace.id)
-        if outputs is None or outputs.destroyed:
-            in_line = not own
-        elif workspace.deleted_at:
-            in_line = True
-        else:
-            wanted = delivery_fingerprint(workspace, outputs.revision)
-            in_line = {row.address for row in own} == {target.address for target in workspace.output_targets} and all(
-                (row.fingerprint, row.resource_version) == (wanted, versions.get(row.uid)) for row in own
-            )
-        is_due = not workspace.deleted_at and workspace.delivery_report.get("reason") in ("Pending", "ClusterError")
-        if is_due or not in_line or any(row.namespace not in granted for row in own):
-            yield workspace.id
+def _withdraw_ungranted(tenant: Tenant, namespaces: set[str]) -> None:
+    """All at once, unlike a repair: a revoked grant must not wait its turn."""
+    placed = Placed.objects.filter(tenant_id=tenant.id, kind__in=inventory.OUTPUT_KINDS, namespace__in=namespaces)
+    for workspace_id in tenant.workspaces.filter(pk__in=placed.values("owner_id")).values_list("pk", flat=True):
+        enqueue_on_commit(Task.RECONCILE_WORKSPACE, workspace_id)
 
 
-def _metadata(kind: Kind, namespace: str, **query: str) -> list[Object]:
+def _metadata(kind: Kind, namespace: str) -> list[Object]:
     """One list for a whole kind and namespace, so that a resync need not read each object."""
     # One closed namespace, or a missing CRD, must not stall the others. Its rows will report the cause.
     with ignoring(403, 404):
-        return [item["metadata"] for item in kind.find(namespace, only_metadata=True, **query)]
+        return [item["metadata"] for item in kind.find(namespace, only_metadata=True)]
     return []

@@ -61,6 +61,7 @@ class Task(StrEnum):
     RECONCILE_TENANT = "cluster.reconcile_tenant"
     RECONCILE_WORKSPACE = "cluster.reconcile_workspace"
     RECONCILE_RESOURCE = "cluster.reconcile_resource"
+    CHECK_ADOPTED_STATE = "cluster.check_adopted_state"
     RESYNC_CLUSTER = "cluster.resync"
 
 

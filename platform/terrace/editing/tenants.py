@@ -4,6 +4,7 @@ from typing import Any
 from django.conf import settings
 from django.db import IntegrityError, transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
+from django.utils import timezone
 
 from terrace.accounts.models import User
 from terrace.audit.changes import changes_between
@@ -58,6 +59,9 @@ def update_tenant(tenant: Tenant, edit: Callable[[dict[str, Any]], object], *, a
         tenant.save(update_fields=["document"])
         _claim_namespaces(tenant)
         _map_groups(tenant)
+        if "defaultOutputNamespace" in changed:
+            # Their outputs move, though their own rows stay the same.
+            tenant.workspaces.filter(deleted_at=None).update(unsettled_at=timezone.now())
         spec = {field: new.get(field) for field in changed}
         tenant.audit(acting_user, "tenant.update", tenant.name, changes=tenant_changes(old, new), spec=spec)
         recount_tenant(tenant)

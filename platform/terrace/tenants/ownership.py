@@ -22,7 +22,7 @@ class Owned(models.Model):
     manifest_problem = models.JSONField(null=True)
     # Why the copy could not be written.
     projection_problem = models.TextField(blank=True, default="", db_default="")
-    # A fingerprint of the row and its custom resource when they last agreed. The resync compares it.
+    # Fingerprints of its custom resource and of the row when they last agreed. The resync compares them.
     resource_seen = models.CharField(max_length=64, blank=True, default="", db_default="")
 
     class Meta:

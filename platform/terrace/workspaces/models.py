@@ -1,11 +1,13 @@
 import uuid
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from enum import StrEnum
 from typing import Any, Self
 
 from django.db import models
 from django.db.models import OuterRef, Q, Subquery
+from django.db.models.functions import Now
 from django.dispatch import Signal
+from django.utils import timezone
 
 from terrace.accounts.models import User
 from terrace.core.conditions import Condition, condition
@@ -81,6 +83,10 @@ class WorkspaceQuerySet(models.QuerySet["Workspace"]):
     def lock_live(self, pk: uuid.UUID) -> "Workspace":
         return self.live().lock(pk)
 
+    def update(self, **values: Any) -> int:
+        """Sets `unsettled_at` too, as `Workspace.save` does."""
+        return super().update(**{"unsettled_at": timezone.now(), **values})
+
 
 class Workspace(Owned):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
@@ -141,6 +147,9 @@ class Workspace(Owned):
     delivery_report = models.JSONField(default=dict)
     drift_report = models.JSONField(default=dict, db_default={})
 
+    # Every write sets it. The resync looks only at these workspaces, and clears it once the cluster is in line.
+    unsettled_at = models.DateTimeField(null=True, db_default=Now())
+
     objects = WorkspaceQuerySet.as_manager()
 
     class Meta:
@@ -157,10 +166,16 @@ class Workspace(Owned):
                 name="waiting_or_failed",
             ),
             models.Index(fields=["id"], condition=Q(exposed_secrets__isnull=False), name="exposed_workspaces"),
+            models.Index(fields=["tenant", "unsettled_at"], condition=Q(unsettled_at__isnull=False), name="unsettled"),
         ]
 
     def __str__(self) -> str:
         return f"{self.tenant.name}/{self.name}"
+
+    def save(self, *args: Any, update_fields: Iterable[str] | None = None, **options: Any) -> None:
+        self.unsettled_at = timezone.now()
+        fields = None if update_fields is None else [*update_fields, "unsettled_at"]
+        super().save(*args, update_fields=fields, **options)
 
     def save_fields(self, **values: object) -> None:
         """Sets these fields, and writes no others."""

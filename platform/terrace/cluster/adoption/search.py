@@ -1,7 +1,6 @@
 """Looks for the state that another operator left in a Secret. It only ever reads that Secret."""
 
 import re
-from collections import defaultdict
 from contextlib import suppress
 
 from terrace.cluster import manifests
@@ -10,10 +9,8 @@ from terrace.cluster.adoption.state_secrets import mark_of, read_state
 from terrace.cluster.client import SECRETS, ClusterError, Object
 from terrace.cluster.namespaces.access import NamespaceMissing, Right, bind
 from terrace.core.names import NAMESPACE
-from terrace.core.queue import Task, enqueue_on_commit
 from terrace.state.kubernetes_backend import Backend, Elsewhere, StateSecret
 from terrace.state_ops.adoption import (
-    STILL_LOOKING,
     NotYet,
     adopt,
     check_free,
@@ -47,19 +44,14 @@ def look_for_state(workspace: Workspace) -> None:
         note(workspace, Adoption.WAITING, f"{reason} {WAY_OUT}")
 
 
-def resync_adoptions(tenant: Tenant) -> None:
-    """Looks again for those that wait, and notices an old operator that still writes an adopted Secret."""
-    workspaces = tenant.workspaces.filter(deleted_at=None).defer("secrets")
-    for pk in workspaces.filter(adoption_report__reason__in=STILL_LOOKING).values_list("pk", flat=True):
-        enqueue_on_commit(Task.RECONCILE_WORKSPACE, pk)
-    watched = defaultdict[str, dict[str, Workspace]](dict)
-    for workspace in workspaces.filter(adoption_report__has_key="mark", external_state__isnull=True):
+def notice_writes(workspace_id: str) -> None:
+    """Reads the Secret that it adopted, which an old operator may still be writing."""
+    workspace = Workspace.objects.defer("secrets").get(pk=workspace_id)
+    if known := workspace.adoption_report.get("mark"):
         namespace, _, name = str(workspace.adopted_secret).partition("/")
-        watched[namespace][name] = workspace
-    for namespace in watched.keys() & set(tenant.spec.run_namespaces):
-        # The tenant's status reports a namespace that is closed.
-        with suppress(ClusterError):
-            _compare(namespace, watched[namespace])
+        live = SECRETS.get(namespace, name)
+        if (mark := mark_of(live) if live else None) != known:
+            note_secret(workspace, mark)
 
 
 def _look(workspace: Workspace, secret: StateSecret) -> None:
@@ -106,13 +98,3 @@ def _get(tenant: Tenant, secret: StateSecret) -> Object | None:
             return SECRETS.get(secret.namespace, secret.name)
     bind(Right.OUTPUTS, secret.namespace, tenant.id)
     return SECRETS.get(secret.namespace, secret.name)
-
-
-def _compare(namespace: str, workspaces: dict[str, Workspace]) -> None:
-    listed = SECRETS.find(namespace, only_metadata=True, labelSelector="tfstate")
-    versions = {item["metadata"]["name"]: item["metadata"]["resourceVersion"] for item in listed}
-    for name, workspace in workspaces.items():
-        if versions.get(name) != (known := workspace.adoption_report["mark"])["version"]:
-            live = SECRETS.get(namespace, name)
-            if (mark := mark_of(live) if live else None) != known:
-                note_secret(workspace, mark)

@@ -57,7 +57,10 @@ class Address(NamedTuple):
         return tenant.workspaces.defer("secrets").filter(name=name, deleted_at=None).first()
 
 
+def sets_of(tenant: Tenant) -> list[Row]:
+    return [*tenant.variable_sets.defer("secrets"), *tenant.policy_sets.all()]
+
+
 def rows_of(tenant: Tenant) -> list[Row]:
     """Its sets, and then its workspaces."""
-    sets: list[Row] = [*tenant.variable_sets.defer("secrets"), *tenant.policy_sets.all()]
-    return [*sets, *tenant.workspaces.filter(deleted_at=None).defer("secrets")]
+    return [*sets_of(tenant), *tenant.workspaces.filter(deleted_at=None).defer("secrets")]

@@ -43,8 +43,16 @@ def status_of(row: Row) -> Object:
 
 
 def agreement(row: Row, metadata: Object) -> str:
-    """Stays the same while neither the row nor its custom resource changes."""
-    return fingerprint(row.document, status_of(row), metadata["uid"], metadata["resourceVersion"])
+    """Stays the same while neither the row nor its custom resource changes. Each half can be compared alone."""
+    return resource_half(metadata) + row_half(row)
+
+
+def resource_half(metadata: Object) -> str:
+    return fingerprint(metadata["uid"], metadata["resourceVersion"])[:32]
+
+
+def row_half(row: Row) -> str:
+    return fingerprint(row.document, status_of(row))[:32]
 
 
 def report(row: Row, live: Object) -> None:
