@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from terrace.audit.models import Event
-from terrace.cluster.manifests import TENANT_LABEL
+from terrace.cluster.labels import TENANT_LABEL
 from terrace.cluster.resources import intake
 from terrace.cluster.resources.addresses import Address
 from terrace.cluster.resources.agreement import reconcile_resource

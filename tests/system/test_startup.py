@@ -141,7 +141,7 @@ def test_every_process_refuses_redis_in_cluster_mode(start, tmp_path):
     redis = Redis("--cluster-enabled", "yes", "--cluster-port", str(free_port()), "--dir", tmp_path)
     with redis.running(), RedisClient(port=redis.port, host="127.0.0.1") as client:
         # A cluster answers in three ways: while it has no slots, once it has, and for a database other than 0.
-        assert refuses(["-m", "terrace", "controller"], redis.url)
+        assert refuses(["-m", "terrace.config.controller"], redis.url)
         client.execute_command("CLUSTER", "ADDSLOTSRANGE", 0, 16383)
         assert refuses(["-m", "terrace.config.worker"], redis.url)
         assert refuses(["-m", "terrace.config.web", "--fd", "0"], redis.url.replace("/0", "/1"))

@@ -2,7 +2,7 @@
       containers:
         - name: controller
           {{- include "terrace.container" (list . .Values.image .Values.controller.resources) | nindent 10 }}
-          args: [python, manage.py, controller, --settings=terrace.config.offline_settings]
+          args: [python, -m, terrace.config.controller]
           env:
             {{- include "terrace.commonEnv" . | nindent 12 }}
             - {name: TERRACE_HEARTBEAT_FILE, value: /tmp/alive}

@@ -52,6 +52,10 @@ class Kind:
         metadata = {"name": name, "labels": labels, **({"namespace": namespace} if namespace else {})}
         return {"apiVersion": self.api_version, "kind": self.name, "metadata": metadata, **body}
 
+    def address(self, namespace: str, name: str) -> str:
+        """As the argument of a task."""
+        return f"{self.name}/{namespace}/{name}"
+
     def get(self, namespace: str, name: str) -> Object | None:
         with ignoring(404):
             return _call("GET", self._path(namespace, name))
@@ -133,6 +137,7 @@ VARIABLE_SETS = Kind(f"{GROUP}/{VERSION}", "VariableSet", "variablesets")
 POLICY_SETS = Kind(f"{GROUP}/{VERSION}", "PolicySet", "policysets")
 CLUSTER_POLICY_SETS = Kind(f"{GROUP}/{VERSION}", "ClusterPolicySet", "clusterpolicysets")
 TERRAFORMS = Kind(f"{GROUP}/{VERSION}", "Terraform", "terraforms")
+RESOURCE_KINDS = {kind.name: kind for kind in (TENANTS, VARIABLE_SETS, POLICY_SETS, CLUSTER_POLICY_SETS, TERRAFORMS)}
 
 
 @once

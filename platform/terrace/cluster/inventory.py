@@ -5,23 +5,18 @@ from contextlib import suppress
 from uuid import UUID
 
 from terrace.cluster.client import (
-    CLUSTER_POLICY_SETS,
     CONFIG_MAPS,
-    POLICY_SETS,
+    RESOURCE_KINDS,
     SECRETS,
-    TENANTS,
-    TERRAFORMS,
-    VARIABLE_SETS,
     ClusterError,
     Kind,
     Object,
 )
-from terrace.cluster.manifests import POLICY_SET_LABEL, SET_LABEL, TENANT_LABEL, WORKSPACE_LABEL
+from terrace.cluster.labels import POLICY_SET_LABEL, SET_LABEL, TENANT_LABEL, WORKSPACE_LABEL
 from terrace.cluster.models import Placed
 from terrace.cluster.namespaces.access import NamespaceMissing, Right, bind
 
 OUTPUT_KINDS = {kind.name: kind for kind in (SECRETS, CONFIG_MAPS)}
-RESOURCE_KINDS = {kind.name: kind for kind in (TENANTS, VARIABLE_SETS, POLICY_SETS, CLUSTER_POLICY_SETS, TERRAFORMS)}
 KINDS = OUTPUT_KINDS | RESOURCE_KINDS
 METADATA = ("labels", "annotations")
 

@@ -8,7 +8,6 @@ from django.conf import settings
 from terrace.cluster.client import (
     CLUSTER_POLICY_SETS,
     CONFIG_MAPS,
-    GROUP,
     NAMESPACES,
     POLICY_SETS,
     ROLE_BINDINGS,
@@ -18,20 +17,12 @@ from terrace.cluster.client import (
     VARIABLE_SETS,
     Object,
 )
+from terrace.cluster.labels import MANAGED, POLICY_SET_LABEL, SET_LABEL, TENANT_LABEL, WORKSPACE_LABEL
 from terrace.policies.models import PLATFORM_ID, PolicySet
 from terrace.tenants.models import Tenant
 from terrace.variables.models import VariableSet
 from terrace.workspaces.models import Workspace
 from terrace.workspaces.targets import OutputTarget
-
-MANAGED = {"app.kubernetes.io/managed-by": "terrace"}
-TENANT_LABEL = f"{GROUP}/tenant-id"
-WORKSPACE_LABEL = f"{GROUP}/workspace-id"
-SET_LABEL = f"{GROUP}/variable-set-id"
-POLICY_SET_LABEL = f"{GROUP}/policy-set-id"
-RUN_LABEL = f"{GROUP}/run-id"
-RUNNER_LABEL = f"{GROUP}/runner-id"
-PLAN_ONLY_LABEL = f"{GROUP}/plan-only"
 
 
 def namespace(name: str, tenant_id: UUID) -> Object:

@@ -12,7 +12,7 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "terrace.config.settings")
 os.environ.setdefault("CELERY_SKIP_CHECKS", "1")
 
 from terrace.core.db.lock_waits import bound_lock_waits
-from terrace.core.http.middleware import beat
+from terrace.core.heartbeat import beat
 from terrace.core.measures import TASK_DURATION, TASK_FAILURES
 from terrace.core.queue import app
 

@@ -99,7 +99,7 @@ def run_up(port: int, data: Path, *, demo: bool, cluster: Cluster | None, https_
                 fds.append(secure.fileno())
             children.start("web", web, pass_fds=fds)
             children.start("worker", [*PYTHON, "terrace.config.worker"])
-            children.start("controller", [*PYTHON, "terrace", "controller"])
+            children.start("controller", [*PYTHON, "terrace.config.controller"])
             if wait_until(lambda: _readiness(port) is not None, "Starting the web process"):
                 if cause := _readiness(port):
                     _say(f"Terrace is not ready: {cause}.")

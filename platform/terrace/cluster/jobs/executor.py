@@ -6,7 +6,6 @@ from uuid import UUID
 
 from django.conf import settings
 
-from terrace.cluster import manifests
 from terrace.cluster.client import (
     CONFIG_MAPS,
     EVENTS,
@@ -20,6 +19,7 @@ from terrace.cluster.client import (
 )
 from terrace.cluster.jobs import manifest
 from terrace.cluster.jobs.pod_status import observe_pod, runner_state, sidecars_of
+from terrace.cluster.labels import PLAN_ONLY_LABEL, RUN_LABEL, RUNNER_LABEL, WORKSPACE_LABEL
 from terrace.cluster.namespaces.access import NamespaceMissing, Right, bind
 from terrace.cluster.namespaces.preparation import prepare_run_namespace
 from terrace.executors.base import Launch, LeftState, Life, Observation, Unstartable, Witness
@@ -37,9 +37,9 @@ class JobExecutor:
             JOBS.create_once(manifest.job(launch))
         except ClusterError as error:
             raise Unstartable(str(error)) if error.status in (400, 413, 422) else error from None
-        earlier = f"{manifests.WORKSPACE_LABEL}={launch.workspace_id},{manifests.RUN_LABEL}!={launch.run_id}"
+        earlier = f"{WORKSPACE_LABEL}={launch.workspace_id},{RUN_LABEL}!={launch.run_id}"
         if launch.plan_only:
-            earlier += f",{manifests.PLAN_ONLY_LABEL}"
+            earlier += f",{PLAN_ONLY_LABEL}"
         for job in [] if launch.is_path_check else JOBS.find(launch.namespace, labelSelector=earlier):
             if is_finished(job):
                 JOBS.delete(launch.namespace, job["metadata"]["name"])
@@ -119,7 +119,7 @@ class JobExecutor:
 
 
 def remove_jobs(namespace: str, workspace_id: UUID, tenant_id: UUID) -> None:
-    selector = f"{manifests.WORKSPACE_LABEL}={workspace_id}"
+    selector = f"{WORKSPACE_LABEL}={workspace_id}"
     with suppress(NamespaceMissing):
         bind(Right.RUNS, namespace, tenant_id)
         for job in JOBS.find(namespace, only_metadata=True, labelSelector=selector):
@@ -147,7 +147,7 @@ def _last_warning(about: Object) -> str:
 
 
 def _pods(launch: Launch) -> list[Object]:
-    return PODS.find(launch.namespace, labelSelector=f"{manifests.RUNNER_LABEL}={launch.runner_id}")
+    return PODS.find(launch.namespace, labelSelector=f"{RUNNER_LABEL}={launch.runner_id}")
 
 
 def is_finished(job: Object) -> bool:

@@ -6,15 +6,8 @@ from typing import Any
 from django.conf import settings
 
 from terrace.cluster.client import JOBS, Object
-from terrace.cluster.manifests import (
-    MANAGED,
-    PLAN_ONLY_LABEL,
-    RUN_LABEL,
-    RUNNER_LABEL,
-    TENANT_LABEL,
-    WORKSPACE_LABEL,
-    pull_secret_name,
-)
+from terrace.cluster.labels import MANAGED, PLAN_ONLY_LABEL, RUN_LABEL, RUNNER_LABEL, TENANT_LABEL, WORKSPACE_LABEL
+from terrace.cluster.manifests import pull_secret_name
 from terrace.core.http.runner_tls import pinned_ca
 from terrace.executors.base import Launch
 from terrace.variables.references import TOKEN_AUDIENCE

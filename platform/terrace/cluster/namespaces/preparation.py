@@ -17,6 +17,7 @@ from terrace.cluster.client import (
     Object,
     ignoring,
 )
+from terrace.cluster.labels import MANAGED
 from terrace.cluster.models import Placed
 from terrace.cluster.namespaces.access import Right, bind
 from terrace.cluster.namespaces.checked import is_checked, note_checked
@@ -64,7 +65,7 @@ def _keep_account(namespace: str, name: str, annotations: dict[str, str]) -> Non
     own = {**annotations, OWN_ANNOTATIONS: ",".join(sorted(annotations))} if annotations else {}
     live = SERVICE_ACCOUNTS.get(namespace, name)
     if live is None:
-        account = SERVICE_ACCOUNTS.manifest(namespace, name, manifests.MANAGED)
+        account = SERVICE_ACCOUNTS.manifest(namespace, name, MANAGED)
         account["metadata"]["annotations"] = own
         SERVICE_ACCOUNTS.create_once(account)
     elif manifests.is_managed(live):
@@ -79,7 +80,7 @@ def _keep_quota(namespace: str, hard: dict[str, int | str]) -> None:
     live = QUOTAS.get(namespace, QUOTA)
     if live is None:
         if hard:
-            QUOTAS.create_once(QUOTAS.manifest(namespace, QUOTA, manifests.MANAGED, spec={"hard": hard}))
+            QUOTAS.create_once(QUOTAS.manifest(namespace, QUOTA, MANAGED, spec={"hard": hard}))
     elif manifests.is_managed(live):
         if not hard:
             QUOTAS.delete(namespace, QUOTA, live["metadata"]["uid"])

@@ -1,7 +1,15 @@
 from typing import NamedTuple, Self
 
-from terrace.cluster.client import CLUSTER_POLICY_SETS, POLICY_SETS, TENANTS, TERRAFORMS, VARIABLE_SETS, Kind, Object
-from terrace.cluster.inventory import RESOURCE_KINDS
+from terrace.cluster.client import (
+    CLUSTER_POLICY_SETS,
+    POLICY_SETS,
+    RESOURCE_KINDS,
+    TENANTS,
+    TERRAFORMS,
+    VARIABLE_SETS,
+    Kind,
+    Object,
+)
 from terrace.policies.models import PolicySet
 from terrace.tenants.models import Tenant
 from terrace.variables.models import VariableSet
@@ -18,7 +26,7 @@ class Address(NamedTuple):
     name: str
 
     def __str__(self) -> str:
-        return f"{self.kind.name}/{self.namespace}/{self.name}"
+        return self.kind.address(self.namespace, self.name)
 
     @classmethod
     def parse(cls, text: str) -> Self:

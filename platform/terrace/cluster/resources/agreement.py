@@ -5,6 +5,7 @@ from contextlib import suppress
 from terrace.cluster import inventory, manifests
 from terrace.cluster.client import TERRAFORMS, ClusterError, Object
 from terrace.cluster.jobs.executor import remove_jobs
+from terrace.cluster.labels import TENANT_LABEL
 from terrace.cluster.models import Placed
 from terrace.cluster.resources import finalizers, intake
 from terrace.cluster.resources.addresses import Address, Row
@@ -18,9 +19,7 @@ from terrace.tenants.ownership import DELETION_HELD
 from terrace.workspaces.models import Workspace
 
 UNCLAIMED = "No tenant has this namespace in its runNamespaces, so Terrace leaves the resource alone."
-STRAY_COPY = (
-    f"This is a copy that Terrace wrote of something else. To make it a manifest, remove {manifests.TENANT_LABEL}."
-)
+STRAY_COPY = f"This is a copy that Terrace wrote of something else. To make it a manifest, remove {TENANT_LABEL}."
 
 
 def reconcile_resource(address: Address) -> None:

@@ -1,7 +1,6 @@
 """Terrace's finalizer, which only manifests carry."""
 
-from terrace.cluster.client import CRDS, NAMESPACES, Object
-from terrace.cluster.inventory import RESOURCE_KINDS
+from terrace.cluster.client import CRDS, NAMESPACES, RESOURCE_KINDS, Object
 from terrace.cluster.resources.crds import definition_name
 
 FINALIZER = "finalizers.terraform-operator.io"

@@ -5,9 +5,8 @@ import uuid
 
 from django.utils import timezone
 
-from terrace.cluster.client import EVENTS, TERRAFORMS, ClusterError, Object
-from terrace.cluster.inventory import RESOURCE_KINDS
-from terrace.cluster.manifests import MANAGED
+from terrace.cluster.client import EVENTS, RESOURCE_KINDS, TERRAFORMS, ClusterError, Object
+from terrace.cluster.labels import MANAGED
 from terrace.core.conditions import condition, timestamp
 
 UNEVENTFUL = {"Pending", "NoOutputs", "NoRun", "NotChecked"}

@@ -9,7 +9,7 @@ from django.db.models import Model, QuerySet
 
 from terrace.cluster import inventory
 from terrace.cluster.client import SECRETS, TERRAFORMS, Kind, Object
-from terrace.cluster.manifests import TENANT_LABEL
+from terrace.cluster.labels import TENANT_LABEL
 from terrace.cluster.models import Placed
 from terrace.cluster.resources.addresses import Address
 from terrace.cluster.resources.projection import resource_half

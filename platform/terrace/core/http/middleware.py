@@ -57,12 +57,6 @@ def probes(get_response: Callable[[HttpRequest], HttpResponseBase]) -> Callable[
     return middleware
 
 
-def beat() -> None:
-    """For the probes of a process that serves no HTTP."""
-    if settings.HEARTBEAT_FILE:
-        Path(settings.HEARTBEAT_FILE).touch()
-
-
 def _is_by_unlisted_address(request: HttpRequest) -> bool:
     host, _ = split_domain_port(request.headers.get("Host", ""))
     try:
