@@ -1,7 +1,6 @@
 """The worker's part: it runs `opa` outside any lock, then stores the verdicts and lets the run go on."""
 
 import time
-from collections import defaultdict
 from functools import partial
 from uuid import UUID
 
@@ -18,6 +17,7 @@ from terrace.runs.passage import pass_gates
 from terrace.runs.policy.subjects import JudgedRun
 from terrace.runs.policy.turns import take_turns
 from terrace.runs.transitions import is_audited
+from terrace.tenants.models import Tenant
 
 # After this long, the next set waits for the tenant's next turn.
 TURN_SECONDS = 1
@@ -32,13 +32,13 @@ def resync_policies() -> None:
     waiting = Run.objects.unfinished().filter(applier_id=None).exclude(plan_digest="")
     if not PolicySet.objects.exists():
         waiting = waiting.exclude(policy_basis="")
-    by_tenant = defaultdict[UUID, list[Run]](list)
-    names = ("workspace__name", "workspace__namespace", "workspace__tenant__name")
-    for run in waiting.select_related("workspace__tenant").only("policy_basis", *names):
-        by_tenant[run.workspace.tenant_id].append(run)
-    for runs in by_tenant.values():
-        sets = PolicySet.objects.of_tenant(runs[0].workspace.tenant)
-        for run in runs:
+    for tenant in Tenant.objects.filter(pk__in=waiting.values("workspace__tenant")).only("name"):
+        sets, runs = PolicySet.objects.of_tenant(tenant), waiting.filter(workspace__tenant=tenant)
+        if all("*" in found.workspace_globs for found in sets):
+            # All its plans have the same basis, so the database can compare them.
+            runs = runs.exclude(policy_basis=basis_of(sets))
+        names = ("workspace__name", "workspace__namespace", "workspace__tenant__name")
+        for run in runs.select_related("workspace__tenant").only("policy_basis", *names):
             if run.policy_basis != basis_of(selecting(sets, run.workspace)):
                 _store(run.pk, {})
     unjudged = Run.objects.filter(policy_wait=PolicyWait.VERDICT)
