@@ -43,7 +43,9 @@ def _entry_for(spec: type[Schema], secrets: Collection[str], **nested: type[Sche
         else (info.annotation, info)
         for name, info in spec.model_fields.items()
     }
-    return create_model(f"{spec.__name__}Entry", __base__=NamedEntry, **fields)
+    # It has no source, and pydantic's search for one would slow the start of every process.
+    options = {"use_attribute_docstrings": False}
+    return create_model(f"{spec.__name__}Entry", __base__=NamedEntry, __cls_kwargs__=options, **fields)
 
 
 if TYPE_CHECKING:
