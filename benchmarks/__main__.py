@@ -6,7 +6,9 @@ from benchmarks import aws, cli, fan_out, growth, idle, inventory, pages, polici
 from benchmarks.figures import HEADER
 from benchmarks.stage import Stage
 
-# `lists` needs an empty database, `burst` leaves much behind, and `idle` needs an installation of its own.
+# Each needs an installation of its own, and leaves a large fleet in it.
+ALONE = ("lists", "idle")
+# `burst` leaves much behind.
 MEASURES = {
     "lists": pages.lists,
     "waiting": pages.while_waiting,
@@ -22,16 +24,18 @@ MEASURES = {
     "fan-out": fan_out.one_change_for_many,
     "backlog": runs.backlog,
     "burst": runs.burst,
-    "idle": idle.five_minutes,
+    "idle": idle.at_rest,
 }
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
-parser.add_argument("names", nargs="*", metavar="MEASURE", help=f"Of {', '.join(MEASURES)}. Default: all but idle.")
-names = parser.parse_args().names or [name for name in MEASURES if name != "idle"]
+parser.add_argument(
+    "names", nargs="*", metavar="MEASURE", help=f"Of {', '.join(MEASURES)}. Default: all but {' and '.join(ALONE)}."
+)
+names = parser.parse_args().names or [name for name in MEASURES if name not in ALONE]
 if unknown := set(names) - MEASURES.keys():
     parser.error(f"there is no measure {', '.join(sorted(unknown))}")
-if "idle" in names and len(names) > 1:
-    parser.error("idle needs an installation of its own: run it alone")
+if len(names) > 1 and (alone := set(names) & set(ALONE)):
+    parser.error(f"{min(alone)} needs an installation of its own: run it alone")
 
 with Stage.opened() as stage:
     print(HEADER)

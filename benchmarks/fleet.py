@@ -1,10 +1,22 @@
 """A large fleet, made in SQL from copies of one workspace that really ran."""
 
+import os
+import time
+
 from benchmarks.runs import whole_run
 from benchmarks.stage import Stage
+from tests.support.waiting import eventually
 
 TENANTS, RUNS_EACH = 20, 20
 COPY = "copy-"
+# Below 1, the large fleets and the long waits shrink, to try a benchmark out.
+SCALE = float(os.environ.get("TERRACE_TEST_SCALE", "1"))
+SEND_TASKS = """
+from terrace.core.queue import Task, send
+from terrace.workspaces.models import Workspace
+for pk in Workspace.objects.filter(resource_seen="").values_list("pk", flat=True):
+    send(Task.RECONCILE_WORKSPACE, pk)
+"""
 
 
 class Fleet:
@@ -26,7 +38,8 @@ class Fleet:
             INSERT INTO workspaces_workspace SELECT copy.*
               FROM fresh f JOIN workspaces_workspace w ON w.id = f.original,
                 jsonb_populate_record(w, jsonb_build_object('id', f.id, 'tenant_id', f.tenant_id,
-                  'name', '{COPY}' || n, 'namespace', 'terrace-' || f.tenant)) copy;
+                  'name', '{COPY}' || n, 'namespace', 'terrace-' || f.tenant,
+                  'resource_seen', '', 'unsettled_at', now())) copy;
             INSERT INTO outputs_outputset SELECT copy.*
               FROM fresh f JOIN outputs_outputset o ON o.workspace_id = f.original,
                 jsonb_populate_record(o, jsonb_build_object('workspace_id', f.id)) copy;
@@ -39,6 +52,15 @@ class Fleet:
             VACUUM ANALYZE;
         """)
         self.size = size
+
+    def place(self) -> None:
+        """Until each has its custom resource and its Secret. The resync alone would do that at its bounded rate."""
+        self.stage.release.manage("shell", "--no-imports", "-c", SEND_TASKS)
+        unsettled = "SELECT count(*) FROM workspaces_workspace WHERE unsettled_at IS NOT NULL"
+        eventually(lambda: time.sleep(10) or not int(self.stage.sql(unsettled)), seconds=600 + self.size)
+        placed = f"SELECT count(*) FROM cluster_placed WHERE name LIKE '{COPY}%' AND uid != ''"
+        assert int(self.stage.sql(placed)) == 2 * self.size
+        self.stage.sql("VACUUM ANALYZE")
 
     def leave_waiting(self, count: int, status: str = "needs_approval") -> None:
         """The last run of the first so many. Each has a key of its own, so that the inbox is full."""

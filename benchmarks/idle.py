@@ -4,26 +4,51 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
-from benchmarks.figures import row, verdict
-from benchmarks.fleet import Fleet
+from benchmarks.figures import Ratio, row, spread, verdict
+from benchmarks.fleet import COPY, SCALE, TENANTS, Fleet
 from benchmarks.stage import Stage
 from tests.support.waiting import eventually
 
-WORKSPACES, SECONDS, MOST_MIB = 1000, 300, 600
+SMALL, LARGE = (max(round(size * SCALE), TENANTS) for size in (1000, 10_000))
+# Whole resyncs, so that each size gets as many.
+SECONDS = max(round(20 * SCALE), 4) * 15
+MOST_MIB, MOST_REPAIR_SECONDS, REPAIRS = 400, 30, 5
 # What Kubernetes writes by itself in a quiet cluster, and the check of this benchmark's own calls to the kubelet.
 NOT_TERRACES = re.compile(
     r'resource="(leases|nodes|endpoints|endpointslices|subjectaccessreviews)"|subresource="token"'
 )
 
 
-def five_minutes(stage: Stage) -> Iterator[object]:
+class Rest(NamedTuple):
+    writes: int
+    mib: float
+    worker_millicores: float
+
+
+def at_rest(stage: Stage) -> Iterator[object]:
     assert stage.sql("SELECT count(*) FROM workspaces_workspace").strip() == "0", "This needs a new installation."
-    Fleet(stage).grow(WORKSPACES)
-    placed = """
-        SELECT count(*) FROM cluster_placed WHERE name LIKE 'copy-%' AND kind IN ('Terraform', 'Secret') AND uid != ''
-    """
-    eventually(lambda: time.sleep(10) or int(stage.sql(placed)) == 2 * WORKSPACES, seconds=1800)
+    fleet = Fleet(stage)
+    small, large = (rest(fleet, size) for size in (SMALL, LARGE))
+    title = f"The idle worker's processor time at {LARGE:,} workspaces; against {SMALL:,}"
+    yield Ratio(title, [large.worker_millicores], [small.worker_millicores], 2, unit="millicores")
+    for size, found in ((SMALL, small), (LARGE, large)):
+        title = f"Idle with {size:,} workspaces"
+        yield row(
+            f"{title}: writes to the Kubernetes API", str(found.writes), "", "", verdict("none", not found.writes)
+        )
+        target = verdict(f"under {MOST_MIB} MiB", found.mib < MOST_MIB)
+        yield row(f"{title}: memory of web, worker and controller", f"{found.mib:.0f} MiB", "", "", target)
+    seconds = [repair(fleet, number) for number in range(REPAIRS)]
+    target = verdict(f"each within {MOST_REPAIR_SECONDS} s", max(seconds) <= MOST_REPAIR_SECONDS)
+    yield row(f"Repair of an edited Secret at {LARGE:,} workspaces", spread(seconds, "s"), "", "", target)
+
+
+def rest(fleet: Fleet, size: int) -> Rest:
+    stage = fleet.stage
+    fleet.grow(size)
+    fleet.place()
 
     def writes_in(seconds: float) -> int:
         before = writes(stage)
@@ -37,13 +62,20 @@ def five_minutes(stage: Stage) -> Iterator[object]:
     for _ in range(10):
         time.sleep(SECONDS / 10)
         samples.append(stage.usage())
-    count = writes(stage) - before
+    stage.note_usage(f"Idle with {size:,} workspaces", samples, SECONDS)
     memory = max(sum(sample[name].mib for name in ("web", "worker", "controller")) for sample in samples)
-    stage.note_usage("Idle with 1,000 workspaces", samples, SECONDS)
-    title = "Five idle minutes with 1,000 workspaces"
-    yield row(f"{title}: writes to the Kubernetes API", str(count), "", "", verdict("none", not count))
-    target = verdict(f"under {MOST_MIB} MiB", memory < MOST_MIB)
-    yield row(f"{title}: memory of web, worker and controller", f"{memory:.0f} MiB", "", "", target)
+    busy = samples[-1]["worker"].cpu_seconds - samples[0]["worker"].cpu_seconds
+    return Rest(writes(stage) - before, memory, busy / SECONDS * 1000)
+
+
+def repair(fleet: Fleet, number: int) -> float:
+    """Each is another tenant's, so that the edits meet the resync at different moments."""
+    kubectl, namespace, name = fleet.stage.kubectl, fleet.tenants[number].namespace, f"{COPY}{number}-outputs"
+    right, edit = kubectl.secret(namespace, name), '{"stringData": {"word": "edited"}}'
+    started = time.monotonic()
+    kubectl("patch", "secret", name, "-n", namespace, "--type=merge", "-p", edit)
+    eventually(lambda: time.sleep(0.2) or kubectl.secret(namespace, name) == right, seconds=600)
+    return time.monotonic() - started
 
 
 def writes(stage: Stage) -> int:

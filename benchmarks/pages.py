@@ -11,9 +11,9 @@ from functools import partial
 import httpx
 from playwright.sync_api import sync_playwright
 
-from benchmarks.figures import Ratio, in_turns, timed
-from benchmarks.fleet import COPY, Fleet
-from benchmarks.stage import Stage
+from benchmarks.figures import Ratio, in_turns, spread, timed
+from benchmarks.fleet import COPY, RUNS_EACH, SCALE, Fleet
+from benchmarks.stage import PATIENCE_SECONDS, Stage
 from tests.support.api import signed_in_client
 from tests.support.waiting import eventually
 
@@ -34,24 +34,38 @@ def fetch(browser: httpx.Client, path: str) -> float:
 
 
 def lists(stage: Stage) -> Iterator[object]:
+    assert stage.sql("SELECT count(*) FROM workspaces_workspace").strip() == "0", "This needs a new installation."
     fleet, password = Fleet(stage), secrets.token_hex(16)
     stage.api.call("POST", "users/", {"username": "member", "password": password})
     token = stage.api.call("POST", "users/member/tokens/", {"name": "benchmark"})["token"]
     for tenant in fleet.tenants:
         stage.api.call("POST", f"{tenant.path}members/", {"username": "member", "role": "approver"})
-    sizes = []
-    with stage.without_workers(), signed_in_client(stage.api.url, password, "member") as browser:
-        browser.headers["Authorization"] = f"Bearer {token}"
-        paths = [path.format(tenant=fleet.tenants[1].name) for path in LISTS.values()]
-        for size, waiting in ((100, 60), (10_000, 600)):
-            fleet.grow(size)
-            fleet.leave_waiting(waiting)
-            time.sleep(10)
+    paths = [path.format(tenant=fleet.tenants[1].name) for path in LISTS.values()]
+
+    def sample() -> list[list[float]]:
+        """Over several resyncs."""
+        time.sleep(10)
+        with signed_in_client(stage.api.url, password, "member") as browser:
+            browser.headers["Authorization"] = f"Bearer {token}"
+            browser.timeout = PATIENCE_SECONDS
             assert all(COPY in browser.get(path).text for path in paths), "The member does not see the fleet."
-            sizes.append(in_turns(*(partial(fetch, browser, path) for path in paths), times=41))
-        fleet.remove()
-    for title, small, large in zip(LISTS, *sizes, strict=True):
-        yield Ratio(f"{title} at 10,000 workspaces and 200,000 runs; against 100 and 2,000", large, small, 1.5)
+            return in_turns(*(partial(fetch, browser, path) for path in paths), times=41, pause=0.15)
+
+    size, stopped, running = max(round(100_000 * SCALE), 600), [], []
+    for count, waiting in ((100, 60), (size, 600)):
+        with stage.without_workers():
+            fleet.grow(count)
+            fleet.leave_waiting(waiting)
+            stopped.append(sample())
+        # The large fleet would take hours to place, so the worker is busy with that throughout, at its bounded rate.
+        if count < size:
+            fleet.place()
+        time.sleep(30)
+        running.append(sample())
+    for title, small, large in zip(LISTS, *running, strict=True):
+        yield Ratio(f"{title} at {size:,} workspaces and {size * RUNS_EACH:,} runs; against 100", large, small, 1.5)
+    for title, small, large in zip(LISTS, *stopped, strict=True):
+        stage.notes.append(f"{title}, without worker and controller: {spread(large, 's')} against {spread(small, 's')}")
 
 
 def while_waiting(stage: Stage) -> Iterator[object]:
