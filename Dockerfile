@@ -13,7 +13,7 @@ RUN apt-get update && apt-get install -y --no-install-recommends python3-venv &&
 COPY requirements.txt /tmp/
 
 FROM pip AS libraries
-RUN grep '^ahocorasick' /tmp/requirements.txt | xargs /opt/venv/bin/pip install --no-cache-dir --no-deps --target /libraries
+RUN grep -E '^(ahocorasick|zstandard)' /tmp/requirements.txt | xargs /opt/venv/bin/pip install --no-cache-dir --no-deps --target /libraries
 
 FROM python AS runner
 RUN apt-get update && apt-get install -y --no-install-recommends git-lfs && rm -rf /var/lib/apt/lists/*

@@ -16,7 +16,7 @@ from benchmarks.footprint import note_runner
 from benchmarks.runs import ENGINE, SETTLE_SECONDS, whole_run
 from benchmarks.stage import Stage
 from terrace_cli import programs
-from terrace_runner.engine.front import PLATFORM
+from terrace_runner.engine.architecture import PLATFORM
 from tests.support.hosts import WebHost
 from tests.support.waiting import eventually, listens
 
@@ -79,7 +79,7 @@ def network_and_buckets(stage: Stage) -> Iterator[object]:
 
         sides = in_turns(lambda: whole_run(stage, tenant, code), bare, times=3, pause=SETTLE_SECONDS)
         note_runner(stage, tenant, "the AWS provider", code)
-    yield Ratio("A VPC, three subnets and two buckets on the AWS provider; against a bare Job", *sides, 1.4)
+    yield Ratio("A VPC, three subnets and two buckets on the AWS provider; against a bare Job", *sides, 1)
 
 
 def packed_provider() -> bytes:

@@ -47,7 +47,7 @@ def whole_run(stage: Stage, tenant: Tenant, code: str = CODE) -> float:
 def single(stage: Stage) -> Iterator[object]:
     tenant = stage.tenant()
     sides = in_turns(lambda: whole_run(stage, tenant), lambda: bare_run(stage), times=15, pause=SETTLE_SECONDS)
-    yield Ratio("An unattended run of 10 resources, to the value in the Secret; against a bare Job", *sides, 2)
+    yield Ratio("An unattended run of 10 resources, to the value in the Secret; against a bare Job", *sides, 1.6)
     note_runner(stage, tenant, "10 resources", CODE)
 
 
@@ -143,7 +143,7 @@ def burst(stage: Stage) -> Iterator[object]:
             for namespace in (stage.home, *(tenant.namespace for tenant in tenants)):
                 stage.kubectl("delete", "jobs", "--all", "-n", namespace, "--wait=false")
             time.sleep(20)
-    yield Ratio("200 runs of 20 tenants, queued at once; against 200 bare Jobs", *rates, 0.5, "a minute", is_floor=True)
+    yield Ratio("200 runs of 20 tenants, queued at once; against 200 bare Jobs", *rates, 0.6, "a minute", is_floor=True)
     title = "The least served tenant's runs when half of all had ended"
     yield row(
         title, f"{min(shares)} of {RUNS_EACH}", "", "", verdict(f"at least {FAIR_SHARE}", min(shares) >= FAIR_SHARE)

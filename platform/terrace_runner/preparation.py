@@ -180,7 +180,7 @@ class Preparation:
     def init(self, fetch_state: Callable[[], bytes]) -> None:
         # A script or the spec may have added one since the source was fetched.
         self._report(read_declarations(self._folders.main.resolve(), self.engine.program.name))
-        initialization = Initialization(self._work, self._folders, self._server, self.engine, self._commands.log)
+        initialization = Initialization(self._work, self._folders, self._server, self.engine, self._commands)
         initialization.run(self.replaced, fetch_state, self._cloud_hostname, from_bundle=self._from_bundle)
 
     def secrets_for_server(self, variables: Variables, unmarked: set[str]) -> list[str]:

@@ -14,7 +14,7 @@ from terrace.core.errors import Forbidden
 from terrace.mirror import engines, providers, upstream
 from terrace.mirror.upstream import Corrupt, Unavailable
 from terrace_cli import programs
-from terrace_runner.engine.front import PLATFORM
+from terrace_runner.engine.architecture import PLATFORM
 from tests.support.hosts import OTHER_PLATFORM, WebHost, zipped
 from tests.support.waiting import free_port
 

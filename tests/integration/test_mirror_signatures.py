@@ -10,7 +10,7 @@ import pytest
 from terrace.mirror import engines, providers, signatures
 from terrace.mirror.sources import ENGINE_SOURCE, PROVIDER_SOURCE
 from terrace.mirror.upstream import Corrupt, Unavailable
-from terrace_runner.engine.front import PLATFORM
+from terrace_runner.engine.architecture import PLATFORM
 from tests.support.hosts import WebHost, releases_at, zipped
 from tests.support.signing import Signer, publisher
 

@@ -21,7 +21,7 @@ import asyncssh
 import trustme
 
 from terrace_cli import programs
-from terrace_runner.engine.front import PLATFORM
+from terrace_runner.engine.architecture import PLATFORM
 from tests.support.modules import Repository
 from tests.support.signing import publisher
 

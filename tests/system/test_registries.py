@@ -9,7 +9,7 @@ import zipfile
 import pytest
 
 from terrace_cli import programs
-from terrace_runner.engine.front import PLATFORM
+from terrace_runner.engine.architecture import PLATFORM
 from tests.support.hosts import OTHER_PLATFORM, provider_package, zipped
 from tests.support.local import LocalTerrace
 from tests.support.modules import GREETING, running

@@ -14,7 +14,7 @@ from starlette.routing import Route
 from terrace.core.content import blocks_from
 from terrace.core.errors import Invalid
 from terrace.gateway.runner_api import working_caller
-from terrace.mirror import engines, providers
+from terrace.mirror import engines, providers, repacked
 from terrace.mirror.store import Package
 
 T = TypeVar("T")
@@ -87,6 +87,12 @@ async def provider_package(request: Request) -> Response:
     return sent(await aside(providers.package, providers.Provider(**given), version, platform))
 
 
+async def repacked_provider(request: Request) -> Response:
+    given = await checked(request)
+    version, platform = given.pop("version"), given.pop("platform")
+    return sent(await aside(repacked.package, providers.Provider(**given), version, platform))
+
+
 routes = [
     Route(f"/runner/v1/{{runner:uuid}}/{path}", handler)
     for path, handler in [
@@ -96,5 +102,6 @@ routes = [
         ("providers/{host}/{namespace}/{type}/index.json", provider_versions),
         ("providers/{host}/{namespace}/{type}/{version}/{platform}.json", provider_description),
         ("providers/{host}/{namespace}/{type}/{version}/{platform}.zip", provider_package),
+        ("providers/{host}/{namespace}/{type}/{version}/{platform}.tar.zst", repacked_provider),
     ]
 ]

@@ -47,13 +47,8 @@ def package(name: str, sources: list[str], fetch: Callable[[str, Path], Proof], 
     """`fetch` writes the file, and may use the rest of its folder. A cached file that has rotted is fetched again."""
     path = settings.MIRROR_DIR / "packages" / name
     with _locked(name):
-        if recorded := _recorded(path, sources):
-            with suppress(FileNotFoundError):
-                found = _opened(path, recorded[1])
-                if found.sha256 == recorded[0]:
-                    os.utime(found.file.fileno())
-                    return found
-                found.file.close()
+        if found := cached(name, sources):
+            return found
         with tempfile.TemporaryDirectory(dir=settings.MIRROR_DIR, prefix="draft-") as folder:
             draft = Path(folder, "draft")
             source, proof = first_of(sources, lambda source: (source, fetch(source, draft)), what)
@@ -66,10 +61,33 @@ def package(name: str, sources: list[str], fetch: Callable[[str, Path], Proof], 
         return found
 
 
+def cached(name: str, sources: list[str]) -> Package | None:
+    path = settings.MIRROR_DIR / "packages" / name
+    if recorded := _recorded(path, sources):
+        with suppress(FileNotFoundError):
+            found = _opened(path, recorded[1])
+            if found.sha256 == recorded[0]:
+                os.utime(found.file.fileno())
+                return found
+            found.file.close()
+    return None
+
+
 def described(name: str, sources: list[str]) -> tuple[str, Proof] | None:
     """The SHA-256 and the proof of a cached package, without the cost of reading it."""
     path = settings.MIRROR_DIR / "packages" / name
-    return _recorded(path, sources) if path.exists() else None
+    with suppress(OSError):
+        # This counts as a use, since a runner may go on to fetch only the repacked file.
+        os.utime(path)
+        return _recorded(path, sources)
+    return None
+
+
+def sizes(pattern: str) -> Iterator[tuple[Path, int]]:
+    with suppress(OSError):
+        for path in (settings.MIRROR_DIR / "packages").glob(pattern):
+            with suppress(FileNotFoundError):
+                yield path, path.stat().st_size
 
 
 def cached_names(folder: str, sources: list[str]) -> list[str]:

@@ -42,6 +42,8 @@ class Folders:
         self.ephemeral = root / "ephemeral"
         # The identity's tokens. No bundle holds them, and every container of the pod can read them.
         self.identity = root / "identity"
+        # Large providers, unpacked, as in a filesystem mirror. The engine links to them.
+        self.providers = root / "providers"
         self.scripts = root / "scripts"
         # First on a script's PATH.
         self.programs = root / "bin"

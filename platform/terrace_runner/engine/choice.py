@@ -9,7 +9,7 @@ from terrace_hcl.lock_files import NAME, engines_of
 from terrace_hcl.version_files import UnknownEngine, nearest_requests
 from terrace_protocol.work import Work
 from terrace_runner.client.server import Server
-from terrace_runner.engine.front import PLATFORM
+from terrace_runner.engine.architecture import PLATFORM
 from terrace_runner.engine.lock_file import LockFile
 from terrace_runner.engine.state import parse_state, providers_in
 from terrace_runner.errors import Failed

@@ -1,24 +1,25 @@
 """Serves the mirror's providers to the engine, in the two protocols that it speaks.
 
 A package from a registry is offered in the registry protocol, with its signed checksums. The engine then checks the
-signature itself, and locks every platform. Any other package is offered in the network mirror protocol.
+signature itself, and locks every platform. Any other package is offered in the network mirror protocol. For a large
+one, the engine is sent on to the folder in which the runner has unpacked it.
 """
 
 import base64
-import os
 import re
-import sys
+from contextlib import suppress
 from http.server import ThreadingHTTPServer
 from typing import Any
 
 from terrace_hcl.lock_files import REGISTRIES
 from terrace_runner.client.server import Server
 from terrace_runner.disk.folders import Folders
+from terrace_runner.engine.architecture import PLATFORM
 from terrace_runner.engine.loopback import LoopbackHandler
+from terrace_runner.engine.unpacked import Unpacked
 from terrace_runner.errors import Failed
 from terrace_runner.reporting.log import Log
 
-PLATFORM = f"{sys.platform}_{ {'x86_64': 'amd64', 'aarch64': 'arm64'}.get(os.uname().machine, os.uname().machine) }"
 PROVIDER = re.compile(r"[-.:\w]+/[-\w]+/[-\w]+", re.ASCII)
 ADDRESS = re.compile(rf"/(?P<provider>{PROVIDER.pattern})/(?P<rest>.+)", re.ASCII)
 OF_VERSION = re.compile(r"(?P<version>[-+.\w]+?)(\.(?P<kind>json|zip|checksums|signature)|/download/\w+/\w+)", re.ASCII)
@@ -29,10 +30,11 @@ AS_REGISTRIES = [host.rstrip("/") for host in REGISTRIES.values()]
 class Front(ThreadingHTTPServer):
     timeout = 1
 
-    def __init__(self, server: Server, folders: Folders, log: Log, *, fresh: bool) -> None:
+    def __init__(self, server: Server, folders: Folders, log: Log, unpacked: Unpacked, *, fresh: bool) -> None:
         """With `fresh`, no list of versions comes from the server's cache."""
         super().__init__(("127.0.0.1", 0), Handler)
         self.terrace, self.folders, self.log, self._fresh = server, folders, log, fresh
+        self.unpacked = unpacked
         self.problems: list[str] = []
         self._lists: dict[str, dict[str, Any]] = {}
         self._descriptions: dict[tuple[str, str, str], dict[str, Any]] = {}
@@ -64,6 +66,13 @@ class Front(ThreadingHTTPServer):
         if (key := (provider, version, platform)) not in self._descriptions:
             self._descriptions[key] = self.terrace.call("GET", f"providers/{provider}/{version}/{platform}.json")
         return self._descriptions[key]
+
+    def complete_lock(self) -> None:
+        """Before each init, so that the engine can check an unpacked provider against a lock file from elsewhere."""
+        for provider, version in self.unpacked.pinned():
+            # The engine will ask for it too, and report the cause.
+            with suppress(Failed):
+                self.unpacked.complete_lock(provider, self.description(provider, version))
 
     @property
     def hashes(self) -> dict[tuple[str, str], list[str]]:
@@ -101,9 +110,19 @@ class Handler(LoopbackHandler):
         else:
             self.send_error(404)
 
+    def _pass_on(self, provider: str, kind: str | None) -> None:
+        """In either protocol, says that there is no such package here. The folder is the engine's last source."""
+        if kind:
+            self.server.log.write(f"- The mirror has checked {provider}, and the runner has unpacked it.\n")
+            self.send_json({"archives": {}})
+        else:
+            self.send_error(404)
+
     def _answer_for_version(self, provider: str, version: str, kind: str | None) -> None:
         found, base = self.server.description(provider, version), f"/{provider}/{version}"
-        if kind == "zip":
+        if kind in (None, "json") and self.server.unpacked.give(provider, version, found):
+            self._pass_on(provider, kind)
+        elif kind == "zip":
             self.send_download(self.server.terrace, f"providers{base}/{PLATFORM}.zip", self.server.folders)
         elif kind == "json":
             self.send_json({"archives": {PLATFORM: {"url": f"{base}.zip", "hashes": [f"zh:{found['sha256']}"]}}})

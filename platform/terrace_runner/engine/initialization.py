@@ -11,14 +11,16 @@ from urllib.parse import urlsplit
 from terrace_hcl.declarations import read_declarations
 from terrace_protocol.work import Work
 from terrace_runner.client.server import Server
+from terrace_runner.commands import Commands
 from terrace_runner.disk.folders import Folders
+from terrace_runner.engine.architecture import PLATFORM
 from terrace_runner.engine.cli import Engine, EngineFailed
-from terrace_runner.engine.front import PLATFORM, Front
+from terrace_runner.engine.front import Front
 from terrace_runner.engine.lock_file import LockFile
 from terrace_runner.engine.mirror import provider_mirror
 from terrace_runner.engine.state import providers_in
+from terrace_runner.engine.unpacked import Unpacked
 from terrace_runner.errors import Failed
-from terrace_runner.reporting.log import Log
 from terrace_runner.source.backends import BLOCKS, set_aside_adopted, set_aside_cloud
 from terrace_runner.variables import references
 
@@ -44,9 +46,9 @@ class Scripts(Protocol):
 
 
 class Initialization:
-    def __init__(self, work: Work, folders: Folders, server: Server, engine: Engine, log: Log) -> None:
-        self._work, self._folders, self._server, self._engine, self._log = work, folders, server, engine, log
-        self._module = folders.main.resolve()
+    def __init__(self, work: Work, folders: Folders, server: Server, engine: Engine, commands: Commands) -> None:
+        self._work, self._folders, self._server, self._engine = work, folders, server, engine
+        self._module, self._commands, self._log = folders.main.resolve(), commands, commands.log
 
     def run(
         self, scripts: Scripts, fetch_state: Callable[[], bytes], cloud_hostname: str, *, from_bundle: bool
@@ -57,10 +59,13 @@ class Initialization:
         upgrade = [NO_UPGRADE] if from_bundle or self._folders.is_wrapped else []
         config, is_set_aside = self._backend_config(), self._set_aside(cloud_hostname)
         options = engine.init_options({} if is_set_aside else config, *(FROM_BUNDLE if from_bundle else upgrade))
+        unpacked = Unpacked(self._work, self._folders, self._server, engine, self._module)
         # A script cannot be run again when it misses a version, so it gets current lists at once.
-        front = Front(self._server, self._folders, self._log, fresh=bool(self._work.scripts("init")))
+        front = Front(self._server, self._folders, self._log, unpacked, fresh=bool(self._work.scripts("init")))
         with front, provider_mirror(self._work, self._folders, front) as environment:
-            is_complete = scripts("init", options, environment) or self._init(front, options, environment)
+            with unpacked.without_false_warning(self._commands):
+                is_scripted = scripts("init", options, environment)
+            is_complete = is_scripted or self._init(front, options, environment)
             self._check_backend(cloud_hostname, is_set_aside=is_set_aside)
             engine.select_workspace()
             needed, locked = providers_in(fetch_state()), LockFile.of(self._module).versions
@@ -68,6 +73,7 @@ class Initialization:
                 self._log.write("\nRunning init again, for the providers of the state and the lock file.\n")
                 # The first init has dropped the pins that it took for unused.
                 given.put_back()
+                front.complete_lock()
                 self._init_with_current_lists(front, engine.init_options({}, *PROVIDERS_ONLY, *upgrade), environment)
             if self._work.phase == "plan":
                 self._lock_other_platforms(front, given)
@@ -92,7 +98,8 @@ class Initialization:
     def _init_with_current_lists(self, front: Front, options: list[str], environment: dict[str, str]) -> None:
         """The engine does not tell a mirror which version it wants, so only its error shows that a list was old."""
         try:
-            self._engine.init(options, environment)
+            with front.unpacked.without_false_warning(self._commands):
+                self._engine.init(options, environment)
         except EngineFailed as error:
             if not NO_SUCH_VERSION.search(" ".join(error.output.split())):
                 raise

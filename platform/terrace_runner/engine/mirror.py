@@ -17,15 +17,15 @@ from terrace_runner.engine.host_settings import own_hosts_text
 from terrace_runner.errors import Failed, Interrupted
 
 
-def write_cli_config(work: Work, folders: Folders, mirror_port: int | None = None) -> None:
+def write_cli_config(work: Work, folders: Folders, front: Front | None = None) -> None:
     tokens = [item for item in work.host_credentials if item["registryToken"] and not work.is_own_host(item["host"])]
     text = own_hosts_text(folders) + "".join(
         f"credentials {quoted(item['host'])} {{\n  token = {json.dumps(item['registryToken'])}\n}}\n" for item in tokens
     )
-    if mirror_port:
-        url = f"https://127.0.0.1:{mirror_port}/"
+    if front:
+        url = f"https://127.0.0.1:{front.server_port}/"
         text += "".join(_services(host, url) for host in work.mirror["hosts"] if host in AS_REGISTRIES)
-        text += _installation(work.mirror["hosts"], url, folders)
+        text += _installation(work.mirror["hosts"], url, folders, front.unpacked.reserve())
     folders.cli_config.write_text(text)
 
 
@@ -35,7 +35,7 @@ def _services(host: str, url: str) -> str:
     return f'host "{host}" {{\n  services = {{\n    {services}\n  }}\n}}\n'
 
 
-def _installation(hosts: list[str], url: str, folders: Folders) -> str:
+def _installation(hosts: list[str], url: str, folders: Folders, unpacked: list[str]) -> str:
     """Any such block turns off the folders that the engine searches by itself, so it lists them again."""
     searched = [folders.main.resolve() / "terraform.d", folders.home / ".terraform.d"]
     searched += [
@@ -52,6 +52,9 @@ def _installation(hosts: list[str], url: str, folders: Folders) -> str:
     methods.append(f"direct {{\n  exclude = {json.dumps([*only_mirrored, *sorted(local)])}\n}}")
     lists = f"include = {json.dumps([f'{host}/*/*' for host in hosts])}\n  exclude = {json.dumps(sorted(local))}"
     methods.append(f'network_mirror {{\n  url = "{url}"\n  {lists}\n}}')
+    if included := sorted(set(unpacked) - local):
+        path = json.dumps(str(folders.providers), ensure_ascii=False)
+        methods.append(f"filesystem_mirror {{\n  path = {path}\n  include = {json.dumps(included)}\n}}")
     return "provider_installation {\n" + "\n".join(methods) + "\n}\n"
 
 
@@ -70,7 +73,8 @@ def provider_mirror(work: Work, folders: Folders, front: Front) -> Iterator[dict
     context.load_cert_chain(trusted / "mirror.pem", key)
     front.socket = context.wrap_socket(front.socket, server_side=True, do_handshake_on_connect=False)
     threading.Thread(target=_serve, args=(front,), daemon=True).start()
-    write_cli_config(work, folders, front.server_port)
+    write_cli_config(work, folders, front)
+    front.complete_lock()
     try:
         yield {
             "SSL_CERT_DIR": f"{trusted}:{os.environ.get('SSL_CERT_DIR', '/etc/ssl/certs')}",

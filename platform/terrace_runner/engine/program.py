@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from terrace_runner.client.server import Server
 from terrace_runner.disk.folders import Folders
-from terrace_runner.engine.front import PLATFORM
+from terrace_runner.engine.architecture import PLATFORM
 from terrace_runner.engine.shipped import ShippedEngine
 
 

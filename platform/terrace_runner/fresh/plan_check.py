@@ -16,6 +16,7 @@ from terrace_runner.engine.front import Front
 from terrace_runner.engine.lock_file import LockFile
 from terrace_runner.engine.mirror import provider_mirror
 from terrace_runner.engine.state import providers_in
+from terrace_runner.engine.unpacked import Unpacked
 from terrace_runner.errors import Failed
 from terrace_runner.fresh.comparison import difference_in_json, difference_in_rows, options_fit
 from terrace_runner.plan.document import Plan, prior_resources, resources_in, without_new_marks
@@ -38,7 +39,8 @@ class PlanCheck:
         if required := self._providers(LockFile.of(root)):
             shutil.copyfile(root / NAME, folder / NAME)
             (folder / "main.tf.json").write_text(json.dumps({"terraform": {"required_providers": required}}))
-            front = Front(self._server, self._folders, self._log, fresh=False)
+            unpacked = Unpacked(self._work, self._folders, self._server, self._engine, folder)
+            front = Front(self._server, self._folders, self._log, unpacked, fresh=False)
             with front, provider_mirror(self._work, self._folders, front) as environment:
                 self._engine.install_providers(folder, environment)
             (folder / "main.tf.json").unlink()

@@ -11,7 +11,7 @@ import tempfile
 import zlib
 from collections.abc import Collection
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, Literal
 
 from terrace_runner.client.server import Server
 from terrace_runner.disk.folders import Folders
@@ -43,12 +43,14 @@ def pack(folder: Path, archive: IO[bytes], *, without: Collection[Path], limit: 
             tar.add(entry, entry.name, filter=select)
 
 
-def unpack(archive: IO[bytes], folder: Path, *, limit: int, what: str = BUNDLE) -> None:
+def unpack(
+    archive: IO[bytes], folder: Path, *, limit: int, what: str = BUNDLE, mode: Literal["r:gz", "r:"] = "r:gz"
+) -> None:
     """Symbolic links are made last, and never below another, so that nothing is written through one."""
     folder = folder.resolve()
     links, size = [], 0
     try:
-        with tarfile.open(fileobj=archive, mode="r:gz") as tar:
+        with tarfile.open(fileobj=archive, mode=mode) as tar:
             for member in tar:
                 target = _inside(folder, member.name, what)
                 # In an upload each entry counts for something, or a small archive could hold millions.

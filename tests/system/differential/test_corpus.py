@@ -5,7 +5,7 @@ import hashlib
 import pytest
 
 from terrace_cli import programs
-from terrace_runner.engine.front import PLATFORM
+from terrace_runner.engine.architecture import PLATFORM
 from tests.support.hosts import PROVIDERS, provider_folder, provider_package
 from tests.support.modules import Repository
 from tests.support.tiers import further

@@ -15,6 +15,7 @@ from terrace.blobs.models import Blob
 from terrace.core.crypto.certificates import new_loopback_certificate
 from terrace.core.errors import Conflict, NotFound, Unauthenticated
 from terrace.executors.base import executor
+from terrace.mirror import repacked
 from terrace.registry.public import own_hosts
 from terrace.runs.artifacts.last_applied import BEGAN_TO_APPLY
 from terrace.runs.artifacts.plans import PlanFacts
@@ -108,6 +109,7 @@ def _hand_over(runner: Runner, nonce: str) -> dict[str, Any]:
         known_hosts=settings.KNOWN_HOSTS,
         mirror={
             "hosts": settings.PROVIDER_HOSTS,
+            "repacked": repacked.on_offer(),
             "pem": {"certificate": front.certificate.decode(), "key": front.key.decode()},
         },
         redact=_to_redact(run),
