@@ -27,8 +27,6 @@ logger = logging.getLogger(__name__)
 STARTUP_LOCK = int.from_bytes(b"terrace")
 # While a migration queues for a table, so does every query of the running replicas.
 LOCK_TIMEOUT = "3s"
-# At Python's 700, the collector runs many times in each request.
-YOUNG_OBJECTS = 10_000
 
 
 def prepare() -> None:
@@ -56,7 +54,6 @@ def spare_the_collector() -> None:
     """Call once all code is loaded. Each full collection would otherwise walk through that again."""
     gc.collect()
     gc.freeze()
-    gc.set_threshold(YOUNG_OBJECTS)
 
 
 def _wait_for_database() -> None:
