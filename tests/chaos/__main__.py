@@ -6,22 +6,25 @@ import sys
 import time
 from urllib.parse import urlsplit
 
+from tests.chaos.faults import TARGETS
+from tests.chaos.outages import OUTAGES, offer_small_disk
 from tests.chaos.trial import Trial
 from tests.support.helm import Release
 from tests.support.kubernetes import Cluster
 from tests.support.tiers import SEED
 
 parser = argparse.ArgumentParser(prog="make chaos ARGS=", description=__doc__)
-parser.add_argument("--runs", type=int, default=100)
+parser.add_argument("--runs", type=int, default=500)
 parser.add_argument("--seed", type=int, default=SEED)
 options = parser.parse_args()
 
 kubectl = Cluster(os.environ["TERRACE_TEST_KUBECONFIG"], "localhost/terrace-runner:test")
 release = Release(kubectl, "localhost/terrace-server:test")
 try:
-    release.upgrade()
+    release.upgrade(web={"replicas": 2}, worker={"replicas": 2}, **offer_small_disk(kubectl))
     started, address = time.monotonic(), urlsplit(os.environ["TERRACE_TEST_RUNNER_URL"])
-    report = Trial(release, address, runs=options.runs, seed=options.seed, longest_gap=6).run()
+    targets = (*TARGETS, *OUTAGES)
+    report = Trial(release, address, runs=options.runs, seed=options.seed, longest_gap=16, targets=targets).run()
 finally:
     release.disconnect()
 print(f"\nSeed {options.seed}, {(time.monotonic() - started) / 60:.0f} minutes\n\n{report}")

@@ -3,8 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from tests.chaos.faults import TARGETS
-from tests.chaos.witness import NAMES
+from tests.chaos.witness import NAMES, WRITER
 
 
 @dataclass(frozen=True)
@@ -17,6 +16,8 @@ class Ending:
     secret: dict | None
     # The round that the workspace last applied, if any.
     applied_round: str | None
+    # Whether the policy set has passed the plan.
+    has_passed: bool
     # Whether the API failed to answer at any time during the run.
     saw_outage: bool = False
 
@@ -42,9 +43,9 @@ def expected_secret(creations, applied_round):
 
 
 class Report:
-    def __init__(self, creations, endings, faults):
+    def __init__(self, creations, endings, faults, targets=()):
         by_round = {ending.round: ending for ending in endings}
-        self.faults = Counter(faults)
+        self.faults, self.targets = Counter(faults), set(targets)
         self.statuses = Counter(ending.run["status"] for ending in endings)
         last = {creation.round: creation for creation in creations}
         places = {it: whereabouts(it, by_round[it.round], is_last=it is last[it.round]) for it in creations}
@@ -53,17 +54,20 @@ class Report:
         self.breaches = {
             "Created twice by one plan": sum(n > 1 for n in Counter(it.address for it in creations).values()),
             "Finished, yet neither in the state nor listed": self.places["lost"],
+            "Created without a policy's pass or the apply's credential": sum(
+                it.role != WRITER or not by_round[it.round].has_passed for it in creations
+            ),
             "Stuck runs": sum(ending.run["finishedAt"] is None for ending in endings),
             "Wrong Secrets": sum(it.secret != expected_secret(creations, it.applied_round) for it in endings),
         }
 
     @property
     def is_telling(self):
-        """Counts of 0 mean nothing unless every part was killed, and runs both succeeded and were cut short."""
-        return self.faults.keys() == set(TARGETS) and self.statuses.keys() >= {"applied", "interrupted"}
+        """Counts of 0 mean nothing unless every fault struck, and runs both succeeded and were cut short."""
+        return self.faults.keys() == self.targets and self.statuses.keys() >= {"applied", "interrupted"}
 
     def __str__(self):
-        counted = {"Runs": self.statuses, "Pods killed": self.faults, "Resources created": self.places}
+        counted = {"Runs": self.statuses, "Faults": self.faults, "Resources created": self.places}
         rows = {
             what: f"{counts.total()}: " + ", ".join(f"{count} {name}" for name, count in counts.most_common())
             for what, counts in counted.items()

@@ -1,4 +1,4 @@
-"""Drives the runs, as patient people would, while the schedule kills pods."""
+"""Drives the runs, as patient people would, while the schedule strikes."""
 
 import itertools
 import secrets
@@ -10,29 +10,43 @@ import httpx
 
 from tests.chaos.faults import TARGETS, schedule, strike
 from tests.chaos.report import Ending, Report, expected_secret
-from tests.chaos.witness import Witness, module
+from tests.chaos.witness import READER, WRITER, Witness, module
 from tests.support.api import UNATTENDED
+from tests.support.policies import rego
 from tests.support.waiting import eventually
 
 # Bounds for a run, and for its Secret after that.
 RUN_SECONDS, SECRET_SECONDS = 600, 240
+ROLE = {"key": "ROLE", "credential": True, "value": WRITER}
+ONE_ROLE = {"variables": [ROLE]}
+TWO_ROLES = {"variables": [ROLE | {"phase": "plan", "value": READER}, ROLE | {"phase": "apply"}]}
+APPROVED = {"approval": {"required": 1}}
 LANES = {
-    "unattended": {},
-    "unattended-too": {},
-    "approved": {"approval": {"required": 1}},
-    "handed-over": {"approval": {"required": 1}, "runner": {"holdSeconds": 0}},
+    "unattended": ONE_ROLE,
+    "unattended-fresh": TWO_ROLES,
+    "approved": ONE_ROLE | APPROVED,
+    "approved-fresh": TWO_ROLES | APPROVED,
+    "handed-over": ONE_ROLE | APPROVED | {"runner": {"holdSeconds": 0}},
 }
+POLICY = rego(
+    'deny contains "Only terraform_data is allowed." if {',
+    "    some change in input.resource_changes",
+    '    change.type != "terraform_data"',
+    "}",
+)
 
 
 class Trial:
-    def __init__(self, release, witness_address, *, runs, seed, longest_gap, most_faults=None):
+    def __init__(self, release, witness_address, *, runs, seed, longest_gap, targets=TARGETS, most_faults=None):
         self.release, self.kubectl, self.address = release, release.kubectl, witness_address
-        self.schedule, self.rounds, self.faults = schedule(seed, longest_gap), itertools.count(), []
-        self.runs, self.most_faults, self.misses = runs, most_faults, []
+        self.schedule, self.rounds, self.faults = schedule(seed, longest_gap, targets), itertools.count(), []
+        self.runs, self.targets, self.most_faults, self.misses = runs, targets, most_faults, []
         self.is_over, self.reconnecting = threading.Event(), threading.Lock()
 
     def run(self):
-        self.tenant = self.release.api.tenant(approval=UNATTENDED)
+        self.tenant = self.release.api.tenant(approval=UNATTENDED, maxConcurrentRuns=len(LANES))
+        rules = {"name": "rules", "spec": {"files": POLICY, "enforcement": "mandatory"}}
+        self.release.api.call("POST", f"{self.tenant.path}policy-sets/", rules)
         spec = {"inline": module(self.address.hostname, self.address.port), "autoPlan": False, "allOutputs": True}
         workspaces = [self.tenant.workspace(name, **spec, **options) for name, options in LANES.items()]
         with Witness(self.address.port) as self.witness, ThreadPoolExecutor(len(LANES) + 1) as pool:
@@ -43,7 +57,7 @@ class Trial:
                 self.is_over.set()
             killing.result()
         self.release.connect()
-        return Report(self.witness.creations, endings, self.faults)
+        return Report(self.witness.creations, endings, self.faults, self.targets)
 
     def kill(self):
         for fault in itertools.islice(self.schedule, self.most_faults):
@@ -56,22 +70,24 @@ class Trial:
                         break
                     due = len(self.witness.creations) + 1
             self.faults.append(fault.target)
+            print(f"Struck: {fault}", flush=True)
 
     def drive(self, workspace):
         endings, applied_round = [], None
         # However few the runs, every target has its turn.
         while (number := next(self.rounds)) < self.runs or (
-            len(self.faults) < len(TARGETS) and number < self.runs + 20
+            len(self.faults) < len(self.targets) and number < self.runs + 20
         ):
             round = f"{number}-{secrets.token_hex(3)}"
             misses = len(self.misses)
-            run = self.see_through(self.queue(workspace, round))
+            run = self.see_through(path := self.queue(workspace, round))
             saw_outage = len(self.misses) > misses
             applied_round = round if run["status"] == "applied" else applied_round
             resources = (self.ask("GET", f"{workspace.path}state/") or {}).get("resources", [])
             ids = {instance["attributes"]["id"] for resource in resources for instance in resource["instances"]}
             secret = self.settled_secret(workspace, applied_round)
-            endings.append(Ending(round, run, ids, secret, applied_round, saw_outage))
+            has_passed = {it["result"] for it in self.ask("GET", f"{path}policies/")["results"]} == {"pass"}
+            endings.append(Ending(round, run, ids, secret, applied_round, has_passed, saw_outage))
             print(f"{round} {workspace.name}: {run['status']}. {run['statusMessage']}", flush=True)
             if run["finishedAt"] is None:
                 break

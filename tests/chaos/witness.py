@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 NAMES = ("first", "second", "third")
+READER, WRITER = "reader-role", "writer-role"
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,8 @@ class Creation:
     name: str
     id: str
     pod: str
+    # The credential that the engine had.
+    role: str
 
     @property
     def address(self):
@@ -32,7 +35,7 @@ resource "terraform_data" "{name}" {{
     interpreter = ["bash", "-ec"]
     command     = <<-END
       exec 3<>/dev/tcp/{host}/{port}
-      echo ${{each.key}} {name} ${{self.id}} $HOSTNAME >&3
+      echo ${{each.key}} {name} ${{self.id}} $HOSTNAME $ROLE >&3
       read <&3
       sleep 1
     END
@@ -45,7 +48,7 @@ resource "terraform_data" "{name}" {{
 
 class Recording(socketserver.StreamRequestHandler):
     def handle(self):
-        if len(words := self.rfile.readline(1000).decode().split()) == 4:
+        if len(words := self.rfile.readline(1000).decode().split()) == 5:
             with self.server.changed:
                 self.server.creations.append(Creation(*words))
                 self.server.changed.notify_all()
