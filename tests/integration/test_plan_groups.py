@@ -390,3 +390,15 @@ def test_a_group_says_whose_outputs_go_further(cast, plans):
 
     for caution, name in (("Other workspaces depend", "w1"), ("restart workloads", "w2"), ("other tenants", "w3")):
         assert re.search(f"{caution}.*? Only in (\\w+)", page)[1] == name
+
+
+def test_a_plan_whose_outputs_gained_a_reader_needs_a_new_review(cast, plans):
+    first, _ = (plans.add(output(own)) for own in "ab")
+    browser, address = cast.approver.browser(), f"/{first.path}group/"
+    form = {"run": boxes(browser.get(address))}
+    cast.workspace("reader", dependsOn=[{"name": "w1"}], autoPlan=False)
+
+    assert "w1 run 1 Refused Its warnings" in words(browser.post(address, form))
+    assert approved() == ["w2"]
+    browser.post(address, {"run": boxes(browser.get(address))})
+    assert approved() == ["w1", "w2"]

@@ -79,7 +79,7 @@ def review(request: HttpRequest, user: User, id: UUID) -> HttpResponse:
             "listed": listed,
             "changes": list(map(_shown, listed)),
             "left_out": len(group.waiting[MOST_APPROVALS:]),
-            **_members(request, runs, changes_outputs=any(map(is_output, changes))),
+            **_members(request, runs, _cautions(runs, changes)),
             **_contrast(user, inbox, group, runs[0]),
         }
     return render(request, "group/review.html", context)
@@ -95,10 +95,13 @@ def _approve(request: HttpRequest, user: User) -> list[Outcome]:
     runs = {str(run.pk): run for run in runs_to_review(user, [UUID(plan.id) for plan in asked.runs])}
     if any(run.is_destructive for run in runs.values()) and posted(request, "confirm") != _phrase(len(ticked)):
         raise Conflict(f"Nothing was approved. To approve plans that destroy, type: {_phrase(len(ticked))}")
+    waiting = [run for run in runs.values() if run.status == Status.NEEDS_APPROVAL]
+    grouped = next((run for run in waiting if run.changes_key), None)
+    cautions = _cautions(waiting, changes_in_common(grouped) if grouped else [])
     outcomes = []
     for plan, (*_, seen) in zip(asked.runs, ticked, strict=True):
         run = runs.get(plan.id)
-        if run and run.status == Status.NEEDS_APPROVAL and fingerprint(cautions_of(run)) != seen:
+        if run and run.pk in cautions and fingerprint(cautions[run.pk]) != seen:
             outcomes.append(Outcome(run, False, UNSEEN))
         else:
             result = approve_one(plan, asked.comment, acting_user=user)
@@ -124,12 +127,15 @@ def _phrase(count: int) -> str:
     return f"destroy in {count} workspace{pluralize(count)}"
 
 
-def _members(request: HttpRequest, runs: list[Run], *, changes_outputs: bool) -> dict[str, Any]:
-    cautions = {run.pk: cautions_of(run) for run in runs}
-    downstream = downstream_cautions(runs) if changes_outputs else {}
+def _cautions(runs: list[Run], changes: list[ResourceChange]) -> dict[UUID, list[Caution]]:
+    downstream = downstream_cautions(runs) if any(map(is_output, changes)) else {}
+    return {run.pk: [*cautions_of(run), *downstream.get(run.pk, [])] for run in runs}
+
+
+def _members(request: HttpRequest, runs: list[Run], cautions: dict[UUID, list[Caution]]) -> dict[str, Any]:
     concerned = defaultdict[Caution, list[Run]](list)
     for run in runs:
-        for caution in (*cautions[run.pk], *downstream.get(run.pk, [])):
+        for caution in cautions[run.pk]:
             concerned[caution].append(run)
     own = Counter(run.pk for some in concerned.values() if len(some) < len(runs) for run in some)
     # After a refusal, a box that the person had cleared stays clear.
