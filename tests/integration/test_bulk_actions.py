@@ -241,6 +241,24 @@ def test_each_other_action(cast, fleet):
     assert spec_of("applied") == {"inline": GREETING, "variables": [], "tofuVersion": "1.12", "labels": {"team": ""}}
 
 
+def test_resuming_says_that_a_queued_run_will_apply(cast, fleet):
+    fleet.add("held")
+    fleet.edit("held", suspend=True)
+
+    row = Bulk(cast.editor, {"action": "resume"}).run().rows["held"]
+
+    assert row["effects"] == ["Releases a run, which applies without approval."]
+    assert row["runId"] == str(Run.objects.get().id)
+
+
+def test_the_results_point_to_the_inbox_only_if_the_plans_are_there(cast, runner_for):
+    workspace = cast.workspace(autoPlan=False)
+    for person, is_offered in ((cast.editor, False), (cast.approver, True)):
+        bulk = Bulk(person, {"action": "run"}).run()
+        runner_for(workspace).plan()
+        assert ("Review the plans" in person.browser().get(f"/{bulk.path}").text) == is_offered
+
+
 def test_a_run_neither_undoes_a_destroy_nor_is_one(cast, fleet):
     fleet.add("plain", autoPlan=False)
     fleet.add("destroying", autoPlan=False)
@@ -262,6 +280,9 @@ def test_a_private_version_must_be_published(cast):
 
     assert "no version 2.0.1" in Bulk(cast.editor, UPGRADE | {"module": module, "version": "2.0.1"}).results["app"]
     assert Bulk(cast.editor, UPGRADE | {"module": module}).results == {"app": "pending"}
+    versions = dict.fromkeys(["v2.0.1", "= 2.0.0-rc.1", "2.1", "> 1, < 2"], "skipped")
+    for version, result in (versions | dict.fromkeys(["= 2.0.0", "2.0", "~> 2.0"], "pending")).items():
+        assert Bulk(cast.editor, UPGRADE | {"module": module, "version": version}).rows["app"]["result"] == result
 
 
 def test_bad_requests_are_refused_in_words(cast, monkeypatch):

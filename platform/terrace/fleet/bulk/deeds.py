@@ -15,11 +15,12 @@ from terrace.drift import actions as drift
 from terrace.editing.workspaces import update_workspace
 from terrace.fleet.bulk.module_versions import Address, wanted_address, with_version
 from terrace.fleet.bulk.specs import ENGINES, BulkChange
-from terrace.registry.addresses import GENERIC_HOST, RULES
+from terrace.registry.addresses import GENERIC_HOST, RULES, is_prerelease, without_build
 from terrace.registry.public import usable_module
 from terrace.runs.models import SEALED, Approval, Kind, Run, Status
 from terrace.runs.public import NewRun, applied_runs, queue_run
 from terrace.workspaces.models import Readiness, Workspace
+from terrace_hcl.versions import allows
 
 Spec = dict[str, Any]
 # A field, with its value before and after. None stands for unset.
@@ -52,7 +53,9 @@ def carry_out(change: BulkChange, workspace: Workspace, acting_user: User) -> Ou
         queue_run(workspace, NewRun.parse({"planOnly": change.action == "plan"}), acting_user=acting_user)
     run = workspace.runs.filter(number__gt=last).defer(*SEALED).order_by("number").last()
     lost = Approval.objects.filter(run__in=pending, run__status=Status.SUPERSEDED).order_by("user__username")
-    effects = [_run_in_words(run, workspace)] if run else []
+    effects = [f"Queues {_run_in_words(run, workspace)}."] if run else []
+    if change.action == "resume" and not run and (run := _held_run(workspace)):
+        effects = [f"Releases {_run_in_words(run, workspace)}."]
     effects += [
         f"Discards {name}'s approval of the waiting plan." for name in lost.values_list("user__username", flat=True)
     ]
@@ -67,15 +70,21 @@ def _refuse_to_destroy_or_rebuild(workspace: Workspace) -> None:
         raise Conflict("Its resources were destroyed, and a run would rebuild them. Queue that on its own page.")
 
 
+def _held_run(workspace: Workspace) -> Run | None:
+    """One that was queued before the workspace was suspended, and could not start."""
+    held = workspace.runs.pending().filter(status__in=[Status.QUEUED, Status.WAITING_FOR_DEPENDENCY])
+    return held.defer(*SEALED).order_by("number").last()
+
+
 def _run_in_words(run: Run, workspace: Workspace) -> str:
     if run.plan_only:
-        return "Queues a drift check." if run.kind == Kind.DRIFT_CHECK else "Queues a plan, which never applies."
+        return "a drift check" if run.kind == Kind.DRIFT_CHECK else "a plan, which never applies"
     rule = workspace.approval_rule
     if rule.required_for(destructive=run.destroy) or run.review_reason or workspace.review_reason:
         fate = "waits for approval"
     else:
         fate = "applies without approval" + (" unless it destroys something" if rule.required_to_destroy else "")
-    return f"Queues a {'destroy ' if run.destroy else ''}run, which {fate}."
+    return f"a {'destroy ' if run.destroy else ''}run, which {fate}"
 
 
 def _edit(change: BulkChange, workspace: Workspace, changes: list[Change], spec: Spec) -> Spec:
@@ -117,8 +126,16 @@ def _set_module(change: BulkChange, workspace: Workspace, spec: Spec) -> Edited:
 
 def _require_published(workspace: Workspace, wanted: Address, version: str) -> None:
     """Of Terrace's own registry, so that a slip of the pen does not fail every plan."""
-    if wanted.host == GENERIC_HOST and RULES["version"].holds(version):
-        usable_module(workspace.tenant, *wanted.name.split("/")).find_version(version)
+    if wanted.host != GENERIC_HOST:
+        return
+    module = usable_module(workspace.tenant, *wanted.name.split("/"))
+    published = [without_build(each.version) for each in module.kept]
+    if RULES["version"].holds(exact := version.lstrip("= v")):
+        if without_build(exact) not in published:
+            raise Conflict(f"The module {module} has no version {exact}.")
+    # A range takes no pre-release.
+    elif not any(allows(list(map(without_build, version.split(","))), it) for it in published if not is_prerelease(it)):
+        raise Conflict(f"The module {module} has no version that matches {version}.")
 
 
 def _set_engine(change: BulkChange, workspace: Workspace, spec: Spec) -> Edited:

@@ -10,6 +10,7 @@ from terrace.fleet.bulk import actions
 from terrace.fleet.bulk.specs import ACTIONS, ENGINES, BulkChange
 from terrace.fleet.models import BulkAction, Result, Stage
 from terrace.runs.models import Run, Status
+from terrace.runs.public import inbox_of
 from terrace.tenants.models import Tenant
 from terrace.ui.bulk.selection import selected
 from terrace.ui.common.pages import Problem, choice, page, paged, posted, query, refusal_as_message
@@ -20,7 +21,7 @@ CHOICES = {
     "run": ("Queue a run", "Plans, and applies as each workspace's approval rule allows."),
     "checkDrift": ("Check for drift", "Compares the real resources with the last apply."),
     "suspend": ("Suspend", "No new run starts."),
-    "resume": ("Resume", "Plans what changed in the meantime."),
+    "resume": ("Resume", "Releases queued runs, and plans what changed in the meantime."),
     "setLabel": ("Set a label", "Starts no run."),
     "removeLabel": ("Remove a label", "Starts no run."),
     "setModule": ("Set a module's version", "In the workspace's source, or in its inline code."),
@@ -81,7 +82,7 @@ def show(request: HttpRequest, user: User, id: UUID) -> HttpResponse:
         "total": total,
         "settled": total - counts[Result.UNCHECKED if action.stage == Stage.PREVIEWING else Result.PENDING],
         "effects": action.effects() if action.stage == Stage.PREVIEWED else [],
-        "waits": any(item.run_status == Status.NEEDS_APPROVAL for item in shown),
+        "waits": counts[Result.DONE] and inbox_of(user).filter(pk__in=action.items.values("run_id")).exists(),
         "result": result,
         "page": shown,
         "rows": [(item, Status(item.run_status).label if item.run_status else "") for item in shown],
