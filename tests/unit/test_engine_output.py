@@ -1,6 +1,7 @@
 """Reading diagnostics and progress out of what the engines print."""
 
 from terrace_masking.redactor import Redactor
+from terrace_runner.engine.cli import first_error
 from terrace_runner.reporting.diagnostics import Diagnostics
 from terrace_runner.reporting.progress import Progress
 
@@ -96,3 +97,24 @@ def test_a_deposed_object_counts_for_the_row_that_the_plan_has():
 
     assert progress_in(text, left, "a.b")[-1] == (left, "delete", "done", "old")
     assert progress_in(text, "a.b")[-1] == ("a.b", "delete", "done", "old")
+
+
+def test_a_run_that_cannot_read_a_remote_state_says_why():
+    printed = """
+Error: data.terraform_remote_state.net: Unable to read remote state
+
+
+Error: Error loading state error
+
+  with data.terraform_remote_state.net,
+  on main.tf line 2, in data "terraform_remote_state" "net":
+   2:   backend = "remote"
+
+The workspace acme/net does not exist
+or is not shared with this tenant.
+"""
+
+    assert first_error(printed) == (
+        "Error loading state error (main.tf line 2). "
+        "The workspace acme/net does not exist or is not shared with this tenant."
+    )

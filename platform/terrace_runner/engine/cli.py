@@ -251,6 +251,9 @@ def _check(command: str, result: Result) -> None:
 def first_error(output: str) -> str:
     """The first diagnostic on one line: its summary, its place and its first paragraph."""
     errors = errors_in(output)
+    # OpenTofu announces that it cannot read a remote state, and gives the cause in an error of its own.
+    announcements = {f"{error.address}: Unable to read remote state" for error in errors}
+    errors = [error for error in errors if error.summary not in announcements]
     if not errors:
         return ""
     first = errors[0]
