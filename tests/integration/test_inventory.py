@@ -306,6 +306,13 @@ def test_each_person_sees_their_own_tenants_in_lists_charts_and_searches(cast, u
         assert not re.search(r"1\.9\.0|5\.0\.0|aws_vpc\.|[234] workspaces", outsider.get(f"/inventory/{kind}/").text)
 
 
+def test_a_private_module_has_one_source_under_every_name_of_this_host(cast, users):
+    source = "terrace.test/acme/network/aws"
+
+    assert listed(cast.outsider, "modules", "source") == [f"{source}//modules/a"]
+    assert split_source("Terrace.test:443/acme/network/aws") == (source, "")
+
+
 def test_a_search_leads_to_a_bulk_action_on_its_workspaces(cast, users):
     def chosen(person, **query):
         return [name for _, name in person.browser().get("/new/bulk-action/", query).context["named"]]

@@ -4,6 +4,8 @@ import re
 from typing import Any
 from urllib.parse import parse_qs
 
+from terrace.registry.addresses import with_public_host
+
 # The second form is a password with a slash in it, which a port followed by a path is not.
 USER = re.compile(r"(?<=://)(?:[^/]*@|[^/:]*:(?![0-9]+/).*@)")
 SCP_USER = re.compile(r"^(git::)?(?!git@)[^/@]+@(?=[^/]*:)")
@@ -15,8 +17,9 @@ def split_source(source: str) -> tuple[str, str]:
     """Returns the address and the ref. The rest of the query goes, since any parameter can be a token."""
     address, _, query = SCP_USER.sub(r"\1git@", _without_user(source)).partition("?")
     address = address.partition("#")[0]
-    # The engines take a registry's address in any case.
-    address = FROM_REGISTRY.sub(lambda found: found[0].lower(), address, 1) if _is_registry(address) else address
+    if _is_registry(address):
+        # The engines take a registry's address in any case.
+        address = with_public_host(FROM_REGISTRY.sub(lambda found: found[0].lower(), address, 1))
     return address, REF_PREFIX.sub("", parse_qs(query).get("ref", [""])[0])
 
 

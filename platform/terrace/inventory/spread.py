@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from django.db.models import Count, Q, QuerySet
 
 from terrace.inventory.models import Component
-from terrace.registry.addresses import own_hosts
+from terrace.registry.addresses import GENERIC_HOST, with_public_host
 from terrace.registry.models import Module
 
 NUMBERED = re.compile(r"v?([0-9]{1,18}(?:\.[0-9]{1,18})+)(-[^+]*)?(?:\+.*)?")
@@ -56,9 +56,8 @@ def spreads_of(components: QuerySet[Component], sources: int, versions: int) -> 
 
 def users_of(module: Module, components: QuerySet[Component]) -> dict[str, list[tuple[str, str]]]:
     """For each version of a private module, the newest first, the names of its users' tenants and of those users."""
-    is_it = Q()
-    for source in (f"{host}/{module}" for host in own_hosts()):
-        is_it |= Q(source=source) | Q(source__startswith=f"{source}//")
+    source = with_public_host(f"{GENERIC_HOST}/{module}")
+    is_it = Q(source=source) | Q(source__startswith=f"{source}//")
     users = defaultdict[str, dict[tuple[str, str], None]](dict)
     for component in components.filter(is_it).only("position", "version"):
         users[component.version][component.names] = None

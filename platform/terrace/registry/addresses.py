@@ -33,6 +33,12 @@ def own_hosts() -> list[str]:
     return [host_name(urlsplit(settings.PUBLIC_URL).netloc), GENERIC_HOST]
 
 
+def with_public_host(source: str) -> str:
+    """One spelling for a private module, whichever name for this Terrace its source has."""
+    host, _, rest = source.partition("/")
+    return f"{own_hosts()[0]}/{rest}" if host_name(host) in own_hosts() else source
+
+
 def check_address(**parts: str) -> None:
     if wrong := {field: RULES[field].words for field, part in parts.items() if not RULES[field].holds(part)}:
         raise Invalid(wrong)
