@@ -30,6 +30,8 @@ def test_an_invalid_name_is_refused(cast, name):
     ("spec", "field", "cause"),
     [
         ({}, "spec", "exactly one source"),
+        ({"shareOutputs": [{"tenants": ["a"], "keys": ["id, zone"]}]}, "spec.shareOutputs[0].keys", "one output"),
+        ({"shareOutputs": [{"tenants": ["a"], "keys": ["*"]}]}, "spec.shareOutputs[0].keys", "one output"),
         (inline(git={"url": "https://example.com/x"}), "spec", "exactly one source"),
         (inline(autoplan=True), "spec.autoplan", "not a known field"),
         (inline(allOutputs="yes"), "spec.allOutputs", "true or false"),
@@ -75,6 +77,13 @@ def test_a_bad_spec_names_its_field_and_cause(cast, spec, field, cause):
     assert error["field"] == field
     assert cause in error["cause"]
     assert not Workspace.objects.exists()
+
+
+def test_a_size_is_refused_in_plain_words(cast):
+    spec = {"labels": {f"k{number}": "" for number in range(101)}, "shareOutputs": [{"tenants": []}]}
+    errors = cast.editor("POST", WORKSPACES, {"name": "app", "spec": spec}, expect=400)["errors"]
+
+    assert {error["cause"] for error in errors} == {"must have at most 100 items", "must have at least 1 item"}
 
 
 @pytest.mark.parametrize("body", [b"{", b"[]", b"null", b"\xff", b"[" * 100_000, b'{"name": "\\ud800"}'], ids=len)

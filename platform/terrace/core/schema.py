@@ -104,5 +104,5 @@ def _unstorable(data: object, path: str) -> Iterator[str]:
 
 def _cause(error: ErrorDetails) -> str:
     # Never quote the input: it may be a secret.
-    message = error["msg"].removeprefix("Value error, ")
-    return CAUSES.get(error["type"], re.sub(r"^(Input|String|List) should", "must", message))
+    message = error["msg"].removeprefix("Value error, ").partition(" after validation")[0]
+    return CAUSES.get(error["type"], re.sub(r"^(Input|String|List|Dictionary) should", "must", message))

@@ -1,12 +1,13 @@
 """The parts of a workspace's spec that say where its outputs go."""
 
+import re
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from terrace.core.kubernetes_types import Annotations, Labels
 from terrace.core.names import SECRET_KEY, NamespaceName, ObjectName, SecretKey, TenantName
-from terrace.core.schema import Schema
+from terrace.core.schema import STORED, Schema
 
 
 class OutputMapping(Schema):
@@ -68,6 +69,14 @@ class OutputShare(Schema):
     keys: list[Annotated[str, Field(min_length=1, max_length=255)]] | None = Field(None, min_length=1, max_length=1000)
     """The outputs, by their names in the code. One that you name is shared even if it is sensitive. Default: every
     output that is not sensitive."""
+
+    @field_validator("keys")
+    @classmethod
+    def check_keys(cls, keys: list[str] | None, info: ValidationInfo) -> list[str] | None:
+        """`a, b` or `*` would share nothing, and so end the share that it was meant to widen."""
+        if info.context is not STORED and any(re.search(r"[\s,;*\"']", key) for key in keys or []):
+            raise ValueError("must each be the name of one output, without spaces, commas, quotes or wildcards")
+        return keys
 
     def covers(self, name: str, *, sensitive: bool) -> bool:
         """Never by `outputs[].key`, which an editor could point at another output without a run."""

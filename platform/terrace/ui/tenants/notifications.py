@@ -146,4 +146,4 @@ def _typed(request: HttpRequest, kind: str) -> dict[str, Any]:
 def _problem(path: str, cause: str) -> Problem:
     field, _, index = path.removeprefix("spec.").removesuffix("]").partition("[")
     cause = f"number {int(index) + 1} {cause}" if index else cause
-    return Problem(cause.replace(" after validation", ""), LABELS.get(field, field.capitalize()), field)
+    return Problem(cause, LABELS.get(field, field.capitalize()), field)
