@@ -18,9 +18,9 @@ UNACKNOWLEDGED = Q(status=Status.INTERRUPTED, acknowledged_by="")
 
 
 def inbox_of(user: User) -> QuerySet[Run]:
-    if user.is_service_account:
-        return Run.objects.none()
     tenants = dict(Tenant.objects.visible_to(user, Role.APPROVER).values_list("pk", "document__approval"))
+    if user.is_service_account or not tenants:
+        return Run.objects.none()
     runs = Run.objects.not_hidden().filter(workspace__tenant__in=list(tenants))
     runs = runs.select_related("workspace__tenant").defer(*SEALED, "workspace__secrets")
     may_bar = [pk for pk, approval in tenants.items() if "allowSelf" in str(approval)]
@@ -50,7 +50,9 @@ def approvable_among(runs: QuerySet[Run]) -> Q:
 def _barred(runs: QuerySet[Run], user: User, tenants: list[UUID]) -> list[UUID]:
     own = Q(actor=user.username) | Q(workspace__authors__has_key=user.username)
     has_rule = Q(workspace__tenant__in=tenants) | Q(workspace__document__approval__allowSelf=False)
-    return [run.id for run in runs.filter(WAITING, own, has_rule) if not run.workspace.approval_rule.allow_self]
+    suspects = runs.filter(WAITING, own, has_rule)
+    # Whole rows cost far more to ask for, even where there are none.
+    return [run.id for run in suspects if not run.workspace.approval_rule.allow_self] if suspects.exists() else []
 
 
 def _answered(runs: QuerySet[Run], user: User) -> list[UUID]:
@@ -58,6 +60,8 @@ def _answered(runs: QuerySet[Run], user: User) -> list[UUID]:
     approved = list(
         Approval.objects.filter(user=user, run__in=Run.objects.filter(WAITING)).values_list("run", flat=True)
     )
+    if not approved:
+        return []
     return [
         run.id
         for run in runs.filter(pk__in=approved).annotate(given=Count("approvals"))
