@@ -15,7 +15,8 @@ from terrace.cluster.reconcile import unread_tenants
 from terrace.cluster.resources import agreement
 from terrace.cluster.resources.addresses import Address
 from terrace.cluster.resync import unsettled
-from terrace.core.queue import Task, begin, enqueue_on_commit, one_at_a_time, worker_task
+from terrace.core.queue import Task, begin, enqueue_on_commit, one_at_a_time
+from terrace.core.worker_task import worker_task
 
 logger = logging.getLogger(__name__)
 

@@ -3,24 +3,21 @@
 import logging
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from enum import StrEnum
-from functools import partial, wraps
+from functools import partial
 from uuid import UUID
 
 import celery
 import redis
 from django.conf import settings
-from django.core.exceptions import ObjectDoesNotExist
-from django.db import OperationalError, transaction
+from django.db import transaction
 from kombu.exceptions import KombuError
 from redis.backoff import NoBackoff
 from redis.exceptions import ClusterCrossSlotError, ClusterDownError
 from redis.retry import Retry
 
-from terrace.core.db.lock_waits import gave_up_waiting
-from terrace.core.errors import NotFound
 from terrace.core.once import once
 
 logger = logging.getLogger(__name__)
@@ -75,26 +72,6 @@ BATCH = 20
 FEW = 5
 
 _turns = defaultdict[tuple[Task, str], threading.Lock](threading.Lock)
-
-
-def worker_task(name: Task) -> Callable[[Callable[..., None]], "celery.Task[..., None]"]:
-    """Register a task. Its rows can be deleted while it runs, which leaves it nothing to do and is no failure."""
-
-    def register(work: Callable[..., None]) -> "celery.Task[..., None]":
-        @wraps(work)
-        def run(*arguments: str) -> None:
-            try:
-                work(*arguments)
-            except (NotFound, ObjectDoesNotExist) as error:
-                logger.warning("%s ended early, because a row was deleted: %s", name, error)
-            except OperationalError as error:
-                if not gave_up_waiting(error):
-                    raise
-                logger.warning("%s waits for the next resync: %s", name, error)
-
-        return app.task(name=name.value)(run)
-
-    return register
 
 
 def enqueue_on_commit(

@@ -1,4 +1,5 @@
-from terrace.core.queue import Task, worker_task
+from terrace.core.queue import Task
+from terrace.core.worker_task import worker_task
 from terrace.inventory import recording
 
 record_inventory = worker_task(Task.RECORD_INVENTORY)(recording.record)

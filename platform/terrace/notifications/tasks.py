@@ -6,7 +6,8 @@ import threading
 from django.db import Error, connection
 from django.utils import timezone
 
-from terrace.core.queue import Task, worker_task
+from terrace.core.queue import Task
+from terrace.core.worker_task import worker_task
 from terrace.notifications import attempts
 from terrace.notifications.models import Delivery
 

@@ -8,7 +8,8 @@ from django.conf import settings
 from terrace.core.db.connection import NewerDatabase
 from terrace.core.errors import NotFound
 from terrace.core.measures import note_resync
-from terrace.core.queue import Task, enqueue_on_commit, send, turn_at, worker_task
+from terrace.core.queue import Task, enqueue_on_commit, send, turn_at
+from terrace.core.worker_task import worker_task
 from terrace.executors.base import ExecutorError
 from terrace.runs.actions import recount_approvals
 from terrace.runs.artifacts import retention

@@ -4,7 +4,8 @@ from django.conf import settings
 from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet, Value
 
-from terrace.core.queue import Task, enqueue_on_commit, send, turn_at, worker_task
+from terrace.core.queue import Task, enqueue_on_commit, send, turn_at
+from terrace.core.worker_task import worker_task
 from terrace.runs.models import Kind, Run, Runner
 from terrace.vcs import leased_work, polling, pull_plans, pull_polling, pushes, reporting
 from terrace.vcs.models import PullPlan, PullRequest, Subscription
