@@ -28,8 +28,10 @@ TIERS = ["unit", "integration", "system", "browser", "cluster"]
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
-    """The quickest tier first."""
-    items.sort(key=lambda item: TIERS.index(item.path.relative_to(config.rootpath / "tests").parts[0]))
+    """The quickest tier first. The `fragile` server resyncs often until the session ends, so its files come last."""
+    late = {item.path for item in items if "fragile" in item.fixturenames}
+    tests = config.rootpath / "tests"
+    items.sort(key=lambda item: (item.path in late, TIERS.index(item.path.relative_to(tests).parts[0])))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -19,6 +19,7 @@ from terrace.audit.models import Event
 from tests.support.modules import state_file
 from tests.support.routes import known_routes, spelled_out
 from tests.support.scenes import PASSWORD, Scene
+from tests.support.tiers import further
 
 # A run's log is streamed, which the server of this test can only do all at once.
 pytestmark = pytest.mark.filterwarnings("ignore:StreamingHttpResponse must consume")
@@ -301,7 +302,7 @@ def walker(chromium, live_server, transactional_db, settings, tmp_path):
     assert errors == []
 
 
-@pytest.mark.parametrize("part", range(PARTS))
+@pytest.mark.parametrize("part", [0, *map(further, range(1, PARTS))])
 def test_every_form(walker, part):
     faults = {}
     for route, form in list(FORMS.items())[part::PARTS]:

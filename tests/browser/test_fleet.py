@@ -1,8 +1,10 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.tiers import further
 
-@pytest.mark.parametrize("path", ["/", "/inbox/"])
+
+@pytest.mark.parametrize("path", ["/", further("/inbox/")])
 def test_a_list_says_when_it_has_lost_the_server(signed_in, terrace, path):
     page = signed_in(terrace)
     page.clock.install()
@@ -20,6 +22,7 @@ def test_a_list_says_when_it_has_lost_the_server(signed_in, terrace, path):
     expect(notice).to_be_hidden()
 
 
+@pytest.mark.slow
 def test_a_module_is_upgraded_in_the_ticked_workspaces(signed_in, terrace):
     tenant, module = terrace.api.tenant(), {"source": "acme/vpc/aws", "version": "1.0.0"}
     for name in ("one", "two", "unticked"):

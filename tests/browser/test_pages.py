@@ -5,10 +5,12 @@ from tests.support.api import UNATTENDED
 from tests.support.local import ROOT
 from tests.support.modules import GREETING, waiting_for
 from tests.support.pages import add_variable, press, status
+from tests.support.tiers import further
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
 
+@pytest.mark.parametrize("either_database", ["terrace", further("terrace_on_postgres")], indirect=True)
 def test_make_a_workspace_approve_its_plan_and_read_its_outputs(signed_in, either_database):
     tenant = either_database.api.tenant(outputNamespaces=["shop"])
     page = signed_in(either_database)
@@ -89,7 +91,7 @@ def test_saving_the_form_untouched_changes_nothing(signed_in, terrace):
     assert workspace.read() == before
 
 
-@pytest.mark.parametrize("width", [360, 1280])
+@pytest.mark.parametrize("width", [360, further(1280)])
 def test_users_text_stays_text_and_fits_the_screen(signed_in, terrace, width):
     tenant = terrace.api.tenant(displayName=MARKUP, approval=UNATTENDED)
     workspace = tenant.workspace("x" * 200, inline=GREETING, variables=[{"key": "name", "value": MARKUP * 9}])

@@ -30,6 +30,7 @@ output "words" { value = join(" ", [var.literal, var.hidden, var.filed, terrafor
 """
 
 
+@pytest.mark.slow
 def test_kuptans_manifests_run_unchanged(release, team, kubectl, tmp_path):
     here, home = urlsplit(setting("registry and git", "TERRACE_TEST_RUNNER_URL")), team.home
     text = Template(Path(__file__).with_name("kuptan.yaml").read_text()).substitute(HOST=here.netloc, NAMESPACE=home)

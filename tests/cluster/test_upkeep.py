@@ -330,6 +330,7 @@ def wait_until_served(release, certificate):
     eventually(lambda: served() == certificate)
 
 
+@pytest.mark.slow
 def test_the_main_job_passes_under_assigned_ids_with_an_operators_certificate(release, kubectl, tmp_path):
     """It installs afresh, since the database's files belong to the user that made them."""
     here, authority = urlsplit(setting("git", "TERRACE_TEST_RUNNER_URL")), trustme.CA()

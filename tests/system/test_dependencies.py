@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support.api import UNATTENDED
 from tests.support.modules import GREETING
 from tests.support.waiting import eventually
@@ -86,6 +88,7 @@ def test_two_workspaces_whose_branch_is_gone_are_destroyed_in_order(terrace, rep
     tenant.delete()
 
 
+@pytest.mark.slow
 def test_nothing_loops(terrace):
     tenant = terrace.api.tenant(approval=UNATTENDED)
     clock = (

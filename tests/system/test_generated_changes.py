@@ -88,7 +88,7 @@ def patched(before, rows):
 
 @pytest.mark.parametrize(
     ("engine", "seed"),
-    [("tofu", 1), ("terraform", 2), *(further(name, seed) for name in ENGINES for seed in (3, 4, 5))],
+    [("tofu", 1), further("terraform", 2), *(further(name, seed) for name in ENGINES for seed in (3, 4, 5))],
 )
 def test_the_rows_turn_the_old_value_into_the_new_one(tmp_path, engine, seed):
     dice, program = random.Random(seed * SEED), programs.obtain(ENGINES[engine])

@@ -11,6 +11,7 @@ import pytest
 from terrace_cli import programs
 from tests.support.api import UNATTENDED
 from tests.support.modules import waiting_for
+from tests.support.tiers import further
 from tests.support.waiting import eventually
 
 TERRAFORM = programs.Program("Terraform", "terraform", "1.15", "terraform", "TERRACE_TEST_TERRAFORM")
@@ -43,7 +44,7 @@ class Laptop:
         self("init", "-migrate-state", "-force-copy")
 
 
-@pytest.mark.parametrize("program", [programs.ENGINE, TERRAFORM], ids=["tofu", "terraform"])
+@pytest.mark.parametrize("program", [programs.ENGINE, further(TERRAFORM)], ids=["tofu", "terraform"])
 def test_a_state_migrates_in_locks_against_a_run_and_migrates_out(connected, tmp_path, program):
     laptop, code = Laptop(tmp_path, program, connected), EXISTING + waiting_for(tmp_path / "gate")
     (tmp_path / "main.tf").write_text(EXISTING)

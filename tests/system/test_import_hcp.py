@@ -133,6 +133,7 @@ def test_an_organization_ends_in_plans_without_changes(hcp, tenant, host, run_im
     assert ["approval" in workspace.read()["spec"] for workspace in workspaces[:3]] == [False, False, True]
 
 
+@pytest.mark.slow
 def test_settings_are_copied_and_the_rest_is_listed(hcp, tenant, host, run_import):
     identity = env(TFC_AWS_PROVIDER_AUTH="true", TFC_AWS_RUN_ROLE_ARN=ROLE, TFC_AWS_PLAN_ROLE_ARN=f"{ROLE}-plan")
     repository = {"repository-http-url": host.repository(tenant.name, {"main.tf": ""}).url, "branch": ""}

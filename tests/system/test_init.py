@@ -25,7 +25,7 @@ def apply_in_a_second_runner(server, run):
     ("before", "after"),
     [
         (TERRAFORM, TOFU),
-        (TOFU, TERRAFORM),
+        further(TOFU, TERRAFORM),
         further({"terraformVersion": "1.5.7"}, {"terraformVersion": "1.5.7"}),
         further({"tofuVersion": "1.9"}, {"tofuVersion": "1.9"}),
     ],
@@ -95,7 +95,7 @@ def test_a_wrapped_module_whose_source_depends_on_a_const_variable(tenant, host)
     ("settings", "named"),
     [
         ('cloud {{\n hostname = "{}"\n organization = "acme"\n workspaces {{ name = "app" }}\n}}', "`cloud` block"),
-        (
+        further(
             'backend "remote" {{\n hostname = "{}"\n organization = "acme"\n workspaces {{ name = "app" }}\n}}',
             "`remote` backend",
         ),

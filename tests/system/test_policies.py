@@ -4,6 +4,8 @@ import json
 import subprocess
 from collections import Counter
 
+import pytest
+
 from terrace_cli import programs
 from tests.support.api import UNATTENDED
 from tests.support.command import choose, command, logged_in, write_files
@@ -174,6 +176,7 @@ def test_a_policy_sees_options_and_provisioners_that_the_json_plan_leaves_out(te
     assert seen() == [plain | {"destroy": True, "excludes": ["terraform_data.x"]}, removed]
 
 
+@pytest.mark.slow
 def test_a_policy_that_loops_or_eats_memory_holds_up_no_other_tenant(terrace):
     bad, good = terrace.api.tenant(), terrace.api.tenant(approval=UNATTENDED)
     save(bad, "hungry", files=HUNGRY)

@@ -10,7 +10,7 @@ from tests.support.api import UNATTENDED
 from tests.support.hosts import Proxy, zipped
 from tests.support.local import LocalTerrace
 from tests.support.modules import GREETING
-from tests.support.tiers import unavailable
+from tests.support.tiers import further, unavailable
 
 
 @pytest.fixture
@@ -43,7 +43,7 @@ def everything_readable(terrace, workspace):
 
 
 @pytest.mark.usefixtures("lfs")
-@pytest.mark.parametrize("protocol", ["https", "named-user", "ssh"])
+@pytest.mark.parametrize("protocol", ["https", further("named-user"), "ssh"])
 def test_relative_modules_a_submodule_and_a_private_nested_module_with_lfs(connected, tenant, host, protocol, request):
     ssh = request.getfixturevalue("ssh" if protocol == "ssh" else "ssh_host")
     bases = {"named-user": f"https://acme@{host.host}/git", "ssh": f"ssh://git@127.0.0.1:{ssh.port}"}

@@ -76,6 +76,7 @@ def test_refresh_only_records_drift_and_changes_nothing(connected, tenant, tmp_p
     assert (run["status"], run["refreshOnly"], file.exists(), workspace.resources()) == ("applied", True, False, [])
 
 
+@pytest.mark.slow
 def test_an_encrypted_plan_is_partial_too(tenant):
     encryption = """terraform {
       encryption {

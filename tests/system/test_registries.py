@@ -75,7 +75,7 @@ def test_a_run_locks_and_reports_what_the_bare_engine_does(tenant, host, builds,
     [
         ("tofu", TOFU, ""),
         further("terraform", TERRAFORM, ""),
-        ("encrypted", TOFU, ENCRYPTED_PLAN),
+        further("encrypted", TOFU, ENCRYPTED_PLAN),
         further("old-terraform", {"terraformVersion": "1.3.9"}, ""),
         further("old-tofu", {"tofuVersion": "1.9"}, ""),
     ],

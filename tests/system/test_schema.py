@@ -38,6 +38,7 @@ def filled(tmp_path, postgres):
             terrace.child("config.worker").kill()
 
 
+@pytest.mark.slow
 def test_no_request_breaks_the_server_or_the_schema(filled, tmp_path):
     terrace, names = filled
     (tmp_path / "schemathesis.toml").write_text(

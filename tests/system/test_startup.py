@@ -61,6 +61,7 @@ def said(process, code=0):
     return printed
 
 
+@pytest.mark.slow
 def test_replicas_that_start_together_migrate_once(start):
     replicas = [start(*PREPARE) for _ in range(4)]
 

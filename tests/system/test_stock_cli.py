@@ -104,6 +104,7 @@ def test_options_and_saved_plans(secure, laptop, engine, block):
 
 
 @every_way
+@pytest.mark.slow
 def test_a_yes_is_one_approval_and_the_command_waits_for_the_rest(secure, laptop, block):
     workspace, name = initialized(secure, laptop, block, "admin", approval={"required": 2})
     tenant = workspace.tenant

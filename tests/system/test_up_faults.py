@@ -93,6 +93,7 @@ def _new_tenant():
     return {"name": f"t{secrets.token_hex(4)}", "spec": {}}
 
 
+@pytest.mark.slow
 def test_every_process_that_dies_is_started_again(up, tmp_path):
     apply = Apply(up, tmp_path / "gate").at_the_gate()
 

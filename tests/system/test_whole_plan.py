@@ -10,7 +10,7 @@ from tests.support.tiers import further
 from tests.support.waiting import eventually
 
 TERRAFORM = {"terraformVersion": "1.15"}
-both_engines = pytest.mark.parametrize("engine", [{}, TERRAFORM], ids=["tofu", "terraform"])
+both_engines = pytest.mark.parametrize("engine", [{}, further(TERRAFORM)], ids=["tofu", "terraform"])
 BEFORE = """
 variable "where" {
   type    = object({ region = string })

@@ -33,7 +33,7 @@ def assert_all_is_in_the_state(workspace, made):
     assert ("GENERATED-" in log, '"lineage"' in log) == (False, False)
 
 
-@pytest.mark.parametrize("engine", [{}, TERRAFORM], ids=["tofu", "terraform"])
+@pytest.mark.parametrize("engine", [{}, further(TERRAFORM)], ids=["tofu", "terraform"])
 def test_room_is_kept_for_the_state(cramped, tenant, tmp_path, engine):
     code = filling_the_disk(f"cat /dev/zero >{cramped.work}/filler; sleep 1", tmp_path / "made")
 

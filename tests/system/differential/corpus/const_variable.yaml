@@ -1,3 +1,4 @@
+ci: []
 engines: [terraform]
 steps:
   - edit: A variable chooses the module

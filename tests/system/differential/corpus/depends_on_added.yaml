@@ -1,3 +1,4 @@
+ci: []
 steps:
   - edit: Nothing says that the server needs the network
     files:

@@ -1,3 +1,4 @@
+ci: []
 env: {TF_CLI_ARGS_init: -upgrade}
 steps:
   - edit: The lock file pins an older version, which -upgrade passes over

@@ -1,3 +1,4 @@
+ci: []
 path: envs/prod
 steps:
   - edit: Two calls of a module beside the root

@@ -1,3 +1,4 @@
+ci: []
 steps:
   - edit: Outputs of every type, and no resource
     files:

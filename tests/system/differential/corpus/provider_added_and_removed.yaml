@@ -1,4 +1,4 @@
-ci: [tofu, terraform]
+ci: [tofu]
 steps:
   - edit: No provider
     files:

@@ -1,3 +1,4 @@
+ci: []
 fresh: false
 steps:
   - edit: A provider of the team's own, committed

@@ -1,4 +1,4 @@
-ci: [tofu, terraform]
+ci: [terraform]
 steps:
   - edit: A provider and its lock file
     files:

@@ -1,3 +1,4 @@
+ci: []
 steps:
   - edit: The usual provider
     files:

@@ -1,3 +1,4 @@
+ci: []
 steps:
   - edit: A resource depends on where the code lies
     files:

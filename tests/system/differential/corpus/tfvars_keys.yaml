@@ -1,3 +1,4 @@
+ci: []
 steps:
   - edit: A map with numbers for keys
     files:

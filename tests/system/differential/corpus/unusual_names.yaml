@@ -1,3 +1,4 @@
+ci: []
 path: "Équipe 東京/app (new)"
 steps:
   - edit: Names and keys beyond ASCII
