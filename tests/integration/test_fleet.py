@@ -32,6 +32,12 @@ def test_neither_a_label_nor_a_description_is_an_input(cast, waiting, labelled):
     cast.approver("POST", f"{waiting.path}approve/", waiting.approval)
 
 
+def test_a_bad_label_is_named(cast, waiting):
+    refusal = cast.editor("PATCH", APP, {"spec": {"labels": {"a=b": ""}}}, expect=400)
+
+    assert "spec.labels.a=b: " in refusal["detail"]
+
+
 def test_the_api_and_the_page_filter_alike(cast, labelled):
     browser = cast.root.browser()
     for query, names in {

@@ -289,6 +289,12 @@ def test_the_page_approves_only_what_it_showed(cast, plans):
     assert "w4 run 1 Recorded Approved by approver." in result
 
 
+def test_the_button_says_what_a_group_forgets(cast, plans):
+    first, _ = (plans.add(resource(["forget"], {"id": own}, None)) for own in "ab")
+
+    assert "Approve 2 plans, forgetting 1 in each" in words(cast.approver.browser().get(f"/{first.path}group/"))
+
+
 def test_a_large_group_is_approved_in_parts(cast, plans, monkeypatch):
     monkeypatch.setattr("terrace.ui.runs.group_page.MOST_APPROVALS", 2)
     first, *_ = (plans.add(update(own)) for own in "abc")

@@ -87,6 +87,9 @@ def merge_patch(target: object, patch: object) -> Any:
 def _join(path: str, step: str | int) -> str:
     if isinstance(step, int):
         return f"{path}[{step}]"
+    # Pydantic adds this step after a mapping's key that is itself at fault.
+    if step == "[key]":
+        return path
     return f"{path}.{step}" if path else step
 
 
