@@ -1,10 +1,9 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.tiers import further
 
-
-@pytest.mark.parametrize("path", ["/", further("/inbox/")])
+@pytest.mark.slow
+@pytest.mark.parametrize("path", ["/", "/inbox/"])
 def test_a_list_says_when_it_has_lost_the_server(signed_in, terrace, path):
     page = signed_in(terrace)
     page.clock.install()

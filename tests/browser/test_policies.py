@@ -1,5 +1,6 @@
 """Policies in the browser, with the real engine and the real opa."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.test_run_page import row, serious_findings
@@ -12,6 +13,7 @@ ONLY_DB = rego("deny contains data.said", package="names")["names.rego"]
 DENIAL = "terraform_data.db must have a backup"
 
 
+@pytest.mark.slow
 def test_a_set_is_previewed_then_denies_a_plan_which_is_overridden(signed_in, terrace, tmp_path):
     tenant = terrace.api.tenant()
     workspace = tenant.workspace(inline=CODE)

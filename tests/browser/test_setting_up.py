@@ -1,6 +1,7 @@
 import re
 import secrets
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.modules import GREETING
@@ -9,6 +10,7 @@ from tests.support.pages import add_variable, follow, press, status
 PASSWORD = "a password for one test only"
 
 
+@pytest.mark.slow
 def test_an_admin_sets_up_a_tenant_and_an_editor_makes_a_workspace(signed_in, terrace):
     tenant = f"t{secrets.token_hex(4)}"
     editor = f"editor-{tenant}"

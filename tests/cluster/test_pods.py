@@ -3,6 +3,7 @@
 import json
 import re
 
+import pytest
 import yaml
 
 from tests.support.api import UNATTENDED, Workspace
@@ -177,6 +178,7 @@ def test_an_identity_reaches_scripts_in_another_image_and_refuses_a_secrets_key(
     assert re.search("AWS_ACCESS_KEY_ID, from envFrom:.*cloud, conflicts", mixed.reaches("failed")["message"])
 
 
+@pytest.mark.slow
 def test_a_pod_that_cannot_run_ends_its_run_with_its_own_reason(api, kubectl):
     def run_of(tenant, name, runner=None, **spec):
         return tenant.workspace(name, inline=GREETING, runner={"startTimeoutSeconds": 45, **(runner or {})}, **spec).run

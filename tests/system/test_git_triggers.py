@@ -77,6 +77,7 @@ def test_a_pull_request_elsewhere_in_a_monorepo_plans_nothing(tenant, host):
     assert ([workspace.runs() for workspace in workspaces], forge.said) == ([[], []], [])
 
 
+@pytest.mark.slow
 def test_a_pull_request_concerns_whoever_may_read_its_files(tenant, host):
     computed = 'output "words" { value = file("${dirname(path.cwd)}/words.txt") }\nresource "terraform_data" "x" {}'
     forge = GitHub(host, FILES | {"computed/main.tf": computed, "words.txt": "old"})

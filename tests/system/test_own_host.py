@@ -82,7 +82,7 @@ def test_outputs_and_modules_reach_a_plan_and_a_second_runners_apply(connected, 
 
 
 @pytest.mark.parametrize("engine", ENGINES, ids=str)
-def test_a_module_source_installs_beside_a_cli_configuration_of_ones_own(tenant, engine, tmp_path):
+def test_a_module_source_installs_beside_a_cli_configuration_of_ones_own(connected, tenant, engine, tmp_path):
     publish(tenant)
 
     (tmp_path / "own.tfrc").write_text('credentials "localhost:1" { token = "t" }')
@@ -95,7 +95,7 @@ def test_a_module_source_installs_beside_a_cli_configuration_of_ones_own(tenant,
     workspace.run.reaches("applied")
     assert workspace.outputs() == {"id": "net-wrapped"}
     (used,) = eventually(lambda: tenant.api.get(f"inventory/modules/?tenant={tenant.name}")["results"])
-    assert (used["source"], used["version"]) == (f"localterraform.com/{tenant.name}/network/aws", "1.2.0")
+    assert (used["source"], used["version"]) == (f"127.0.0.1:{connected.port}/{tenant.name}/network/aws", "1.2.0")
 
 
 @pytest.mark.parametrize("engine", ENGINES, ids=str)

@@ -5,6 +5,7 @@ import pytest
 from tests.support.api import UNATTENDED
 from tests.support.local import frozen
 from tests.support.modules import waiting_for
+from tests.support.tiers import further
 from tests.support.waiting import eventually
 
 THIRD = 'resource "terraform_data" "third" { depends_on = [terraform_data.second] }\n'
@@ -23,7 +24,9 @@ def ids_in_state(workspace):
     return {item["name"]: item["instances"][0]["attributes"]["id"] for item in workspace.state().get("resources", [])}
 
 
-@pytest.mark.parametrize("engine", [{"tofuVersion": "1.11"}, {"terraformVersion": "1.15"}], ids=["tofu", "terraform"])
+@pytest.mark.parametrize(
+    "engine", [{"tofuVersion": "1.11"}, further({"terraformVersion": "1.15"})], ids=["tofu", "terraform"]
+)
 def test_after_a_hard_kill_what_finished_is_in_the_state_or_can_be_imported(connected, tenant, tmp_path, engine):
     code = waiting_for(tmp_path / "gate") + THIRD
     workspace = tenant.workspace(inline=code, **engine)

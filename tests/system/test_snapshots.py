@@ -10,9 +10,10 @@ from tests.support.api import UNATTENDED
 from tests.support.local import LocalTerrace
 from tests.support.modules import running
 from tests.support.services import Postgres
+from tests.support.tiers import further
 
 
-@pytest.mark.parametrize("database", ["sqlite", "postgres"])
+@pytest.mark.parametrize("database", [further("sqlite"), "postgres"])
 def test_a_database_that_is_put_back_applies_nothing_a_second_time(tmp_path, database):
     server, copy, made = LocalTerrace(tmp_path), tmp_path / "copy", tmp_path / "made"
     copy.mkdir()

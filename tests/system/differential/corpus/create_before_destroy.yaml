@@ -1,3 +1,4 @@
+ci: []
 steps:
   - edit: A certificate that cannot go while a marker file is there
     files:

@@ -1,4 +1,4 @@
-ci: [terraform]
+ci: [tofu]
 steps:
   - edit: A provider and its lock file
     files:
