@@ -17,7 +17,7 @@ from terrace.fleet.bulk.module_versions import Address, wanted_address, with_ver
 from terrace.fleet.bulk.specs import ENGINES, BulkChange
 from terrace.registry.addresses import GENERIC_HOST, RULES, is_prerelease, without_build
 from terrace.registry.public import usable_module
-from terrace.runs.models import SEALED, Approval, Kind, Run, Status
+from terrace.runs.models import NOT_STARTED, SEALED, Approval, Kind, Run, Status
 from terrace.runs.public import NewRun, applied_runs, queue_run
 from terrace.workspaces.models import Readiness, Workspace
 from terrace_hcl.versions import allows
@@ -72,7 +72,7 @@ def _refuse_to_destroy_or_rebuild(workspace: Workspace) -> None:
 
 def _held_run(workspace: Workspace) -> Run | None:
     """One that was queued before the workspace was suspended, and could not start."""
-    held = workspace.runs.pending().filter(status__in=[Status.QUEUED, Status.WAITING_FOR_DEPENDENCY])
+    held = workspace.runs.pending().filter(status__in=NOT_STARTED)
     return held.defer(*SEALED).order_by("number").last()
 
 
