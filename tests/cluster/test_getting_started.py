@@ -38,7 +38,6 @@ def terminal(kubectl, tmp_path):
     return Terminal(tmp_path, tmp_path, {"KUBECONFIG": kubectl.kubeconfig, "PATH": os.pathsep.join(map(str, programs))})
 
 
-@pytest.mark.slow
 def test_from_the_install_to_a_pod_that_reads_its_output(kubectl, future_release, terminal):
     port, answers, images = free_port(), ["yes", "database"], future_release.images
     substitutes = {
