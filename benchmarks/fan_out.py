@@ -127,7 +127,7 @@ def one_change_for_many(_: object, sets: int = 1000, dependants: int = 500) -> I
 
 def _measure(scene: Scene, sets: int, dependants: int) -> Iterator[object]:
     shared = [scene.with_a_set(size) for size in (sets, sets // 10)]
-    answers = [[scene.answer_to_an_edit(each) for each in shared] for _ in range(ROUNDS + 1)][1:]
+    answers = [[scene.answer_to_an_edit(each) for each in shared] for _ in range(ROUNDS)]
     title = f"Editing a set, until the answer, at {sets:,} workspaces; against {sets // 10:,}"
     yield Ratio(title, *map(list, zip(*answers, strict=True)), 2)
 

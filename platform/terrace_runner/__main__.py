@@ -1,6 +1,9 @@
+import gc
 import os
 import secrets
 import sys
+import threading
+from importlib import import_module
 from pathlib import Path
 
 from terrace_protocol.calls import VERSION
@@ -12,7 +15,6 @@ from terrace_runner.disk.folders import Folders
 from terrace_runner.disk.stable_folder import MountedFolders, MovedFolders, YieldingControl
 from terrace_runner.engine.shipped import ShippedEngine
 from terrace_runner.errors import Failed, Interrupted
-from terrace_runner.run import Run
 
 
 def setting(name: str) -> str:
@@ -35,6 +37,8 @@ def main() -> None:
     server.check_alive = check_alive
     shipped = ShippedEngine(setting("TERRACE_ENGINE"))
     server.token = Path(setting("TERRACE_TOKEN_FILE")).read_text().strip()
+    # Most of the runner loads while the server answers.
+    threading.Thread(target=import_module, args=["terrace_runner.run"]).start()
     claim = server.call("POST", f"claim?protocol={VERSION}", {"nonce": secrets.token_urlsafe(32)})
     work = Work.from_json(claim)
     # Kept in memory only, out of the engine's reach.
@@ -46,6 +50,10 @@ def main() -> None:
         folders = MountedFolders(stable, folder)
     else:
         folders = MovedFolders(stable, folder, runner_id, control, work.phase_seconds, lambda text: run.log.write(text))
+    from terrace_runner.run import Run
+
+    # The modules live as long as the process, so no collection, not even the one at exit, need look at them.
+    gc.freeze()
     run: Run = Run(work, server, control, folders, shipped)
     run.execute()
 

@@ -160,6 +160,8 @@ class Run:
         if will_apply and self.work.fresh_apply:
             check_links(self.folders)
             check_code(self.folders, preparation.engine, preparation.engine.backend)
+        self.log.hurry()
+        self.steps.outbox.hurry()
         if not self.work.plan_only:
             self._upload_bundle(needed=has_changes)
         masked = planning.masked(plan)

@@ -1,13 +1,19 @@
 import socket
 import ssl
 import threading
-import urllib.error
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, HTTPServer, ThreadingHTTPServer
 
 import pytest
 import trustme
 
 from terrace_runner.client import connections
+from terrace_runner.client.connections import Connections
+
+
+def status_of(client, timeout=60):
+    with client.answer("GET", "/", None, {}, timeout) as response:
+        response.read()
+        return response.status
 
 
 def test_a_server_that_drops_connections_is_given_up_before_the_kernel_would(monkeypatch):
@@ -15,14 +21,14 @@ def test_a_server_that_drops_connections_is_given_up_before_the_kernel_would(mon
     # With its queue full, it answers no further attempt.
     with socket.create_server(("127.0.0.1", 0), backlog=0) as full, socket.create_connection(full.getsockname()):
         address = f"http://127.0.0.1:{full.getsockname()[1]}/"
-        with pytest.raises(urllib.error.URLError, match="urlopen error timed out"):
-            connections.direct_opener().open(address, timeout=600)
+        with pytest.raises(TimeoutError):
+            status_of(Connections(address), timeout=600)
 
 
 def test_a_server_that_stalls_in_the_handshake_is_given_up_as_soon(monkeypatch):
     monkeypatch.setattr(connections, "CONNECT_SECONDS", 0.1)
-    with socket.create_server(("127.0.0.1", 0)) as mute, pytest.raises(urllib.error.URLError, match="handshake"):
-        connections.direct_opener().open(f"https://127.0.0.1:{mute.getsockname()[1]}/", timeout=86_400)
+    with socket.create_server(("127.0.0.1", 0)) as mute, pytest.raises(TimeoutError, match="handshake"):
+        status_of(Connections(f"https://127.0.0.1:{mute.getsockname()[1]}"), timeout=86_400)
 
 
 def test_https_needs_a_trusted_certificate(monkeypatch, tmp_path):
@@ -31,11 +37,42 @@ def test_https_needs_a_trusted_certificate(monkeypatch, tmp_path):
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
     with HTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as server:
         server.socket = context.wrap_socket(server.socket, server_side=True)
-        for trusted, outcome in [("none.pem", "CERTIFICATE_VERIFY_FAILED"), ("ca.pem", "Unsupported method")]:
-            monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / trusted))
+
+        def trusting(file):
+            monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / file))
             threading.Thread(target=server.handle_request).start()
-            with pytest.raises(urllib.error.URLError, match=outcome):
-                connections.direct_opener().open(f"https://127.0.0.1:{server.server_port}/", timeout=60)
+            return status_of(Connections(f"https://127.0.0.1:{server.server_port}"))
+
+        with pytest.raises(ssl.SSLCertVerificationError):
+            trusting("none.pem")
+        assert trusting("ca.pem") == 501
+
+
+def test_a_connection_serves_again_unless_it_is_old_closed_or_was_refused(monkeypatch):
+    ports, statuses, sockets = [], iter([200, 409, 200, 200, 200]), []
+
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def do_GET(self):
+            ports.append(self.client_address[1])
+            sockets.append(self.connection)
+            self.send_response(next(statuses))
+            self.send_header("Content-Length", "0")
+            self.end_headers()
+
+    monkeypatch.setattr(connections, "REUSE_SECONDS", 600)
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        client = Connections(f"http://127.0.0.1:{server.server_port}")
+        assert [status_of(client) for _ in range(3)] == [200, 409, 200]
+        sockets[-1].shutdown(socket.SHUT_RDWR)
+        assert status_of(client) == 200
+        monkeypatch.setattr(connections, "REUSE_SECONDS", 0)
+        assert status_of(client) == 200
+        sockets[-1].shutdown(socket.SHUT_RDWR)
+        server.shutdown()
+    assert [ports.index(port) for port in ports] == [0, 0, 2, 3, 4]
 
 
 def test_a_name_is_looked_up_again_only_after_a_failure_or_a_while(monkeypatch):

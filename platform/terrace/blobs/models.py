@@ -26,15 +26,15 @@ class Blob(models.Model):
     @classmethod
     @transaction.atomic
     def store_blocks(cls, blocks: Iterable[bytes]) -> Self:
-        blob = cls.objects.create()
-        digest = hashlib.sha256()
+        # The chunks can go first: their foreign key is checked at the commit.
+        blob, digest = cls(), hashlib.sha256()
         for data in blocks:
-            Chunk.objects.create(blob=blob, index=blob.chunk_count, data=data)
+            Chunk.objects.create(blob_id=blob.id, index=blob.chunk_count, data=data)
             digest.update(data)
             blob.size += len(data)
             blob.chunk_count += 1
         blob.sha256 = digest.hexdigest()
-        blob.save()
+        blob.save(force_insert=True)
         return blob
 
     def chunk(self, index: int) -> bytes:

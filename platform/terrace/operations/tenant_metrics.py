@@ -31,7 +31,7 @@ def families() -> list[Metric]:
     retries = Run.objects.pending().filter(attempt__gt=0).exclude(WAITING)
     retrying, queued = (
         dict(runs.values_list("workspace__tenant").annotate(Count("pk")))
-        for runs in (retries, runs_in_need_of_a_runner())
+        for runs in (retries, runs_in_need_of_a_runner(timezone.now()))
     )
     return [
         _by_status(tenants),

@@ -8,6 +8,7 @@ from django.db.models import Q
 
 from terrace.accounts.models import User
 from terrace.core.db.fields import SealedJSONField
+from terrace.core.db.precompiled import precompiled
 from terrace.core.errors import NotFound
 from terrace.policies.specs import ClusterPolicySetSpec, PolicySetSpec
 from terrace.tenants.models import Role, Tenant
@@ -53,12 +54,24 @@ class PolicySetQuerySet(models.QuerySet["PolicySet"]):
 
     def of_tenant(self, tenant: Tenant) -> list["PolicySet"]:
         """The platform's sets that select it, then its own. Their files are read only on demand."""
-        sets = self.filter(Q(tenant=None) | Q(tenant=tenant)).defer("document")
-        ordered = sets.order_by(models.F("tenant").asc(nulls_first=True), "name")
-        return [found for found in ordered if found.selects_tenant(tenant.name)]
+        return _selecting_tenant(self.offered_to(tenant.id), tenant)
 
-    def in_force(self, workspace: Workspace) -> list["PolicySet"]:
-        return selecting(self.of_tenant(workspace.tenant), workspace)
+    def offered_to(self, tenant_id: uuid.UUID) -> Self:
+        sets = self.filter(Q(tenant=None) | Q(tenant=tenant_id)).defer("document")
+        return sets.order_by(models.F("tenant").asc(nulls_first=True), "name")
+
+
+def sets_in_force(workspace: Workspace) -> list["PolicySet"]:
+    return selecting(_selecting_tenant(_offered(workspace.tenant_id), workspace.tenant), workspace)
+
+
+@precompiled
+def _offered(tenant_id: uuid.UUID) -> "models.QuerySet[PolicySet]":
+    return PolicySet.objects.offered_to(tenant_id).select_related("tenant")
+
+
+def _selecting_tenant(sets: Iterable["PolicySet"], tenant: Tenant) -> list["PolicySet"]:
+    return [found for found in sets if found.selects_tenant(tenant.name)]
 
 
 class PolicySet(Owned):

@@ -1,11 +1,14 @@
 """Every change of a run's status. Callers hold the workspace's lock."""
 
 from datetime import datetime
+from uuid import UUID
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from terrace.accounts.models import User
 from terrace.audit.models import SYSTEM
+from terrace.core.db.precompiled import precompiled
 from terrace.core.measures import PHASE_DURATION, QUEUE_WAIT
 from terrace.core.queue import Task, enqueue_on_commit, notify_waiters
 from terrace.runs.artifacts.evidence import note_outcome
@@ -169,7 +172,13 @@ def _settle_workspace(run: Run) -> None:
         workspace.save(update_fields=["review_reason", "has_run_elsewhere"])
 
 
+@precompiled
+def _open_drift_checks(workspace_id: UUID) -> QuerySet[Run]:
+    return Run.objects.unfinished().filter(workspace=workspace_id, kind=Kind.DRIFT_CHECK).defer(*SEALED)
+
+
 def _supersede_drift_check(run: Run) -> None:
     """From here on, an open check has the wrong code, or reads resources that are changing."""
-    for check in run.workspace.runs.unfinished().filter(kind=Kind.DRIFT_CHECK).defer(*SEALED):
+    for check in _open_drift_checks(run.workspace_id):
+        check.workspace = run.workspace
         end_superseded(check, f"Run {run.number} came after the code that this check was to plan.")

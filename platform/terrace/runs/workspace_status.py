@@ -1,13 +1,15 @@
 """Copies the latest run into its workspace's row, so that the status and the fleet read one table."""
 
 from typing import Any
+from uuid import UUID
 
-from django.db.models import Subquery
+from django.db.models import QuerySet, Subquery
 from django.db.models.functions import Coalesce, Least
 
 from terrace.core.conditions import timestamp
+from terrace.core.db.precompiled import precompiled
 from terrace.core.queue import Task, enqueue_on_commit
-from terrace.runs.models import HOLDS_WORKSPACE, SUCCEEDED, Kind, Status
+from terrace.runs.models import HOLDS_WORKSPACE, SUCCEEDED, Kind, Run, Status
 from terrace.workspaces.models import RunStatus, Workspace
 
 WORKSPACE_STATUS: dict[str, RunStatus] = {
@@ -23,17 +25,29 @@ PASSING = (RunStatus.STARTED, RunStatus.RUNNING)
 PASSING_SECONDS = 2
 
 
-def report_latest_run(workspace: Workspace) -> None:
-    own = workspace.runs.filter(kind=Kind.APPLY).exclude(status=Status.SUPERSEDED)
-    runs = own.values_list(
-        "id", "number", "status", "status_message", "started_at", "finished_at", "summary", named=True
-    )
-    unfinished = sorted(runs.filter(finished_at=None), key=lambda run: (run.status not in HOLDS_WORKSPACE, run.number))
+def _reported(workspace_id: UUID) -> QuerySet[Run]:
+    own = Run.objects.filter(workspace=workspace_id, kind=Kind.APPLY).exclude(status=Status.SUPERSEDED)
+    return own.only("number", "status", "status_message", "started_at", "finished_at", "summary")
+
+
+@precompiled
+def _unfinished(workspace_id: UUID) -> QuerySet[Run]:
+    return _reported(workspace_id).filter(finished_at=None)
+
+
+@precompiled
+def _last_two_finished(workspace_id: UUID) -> QuerySet[Run]:
+    own = _reported(workspace_id)
     # By number, since the clock may have been set back. But a run can end while an earlier one is still at work,
     # so from the last that started onwards, the time decides.
     last_started = Subquery(own.exclude(started_at=None).order_by("-number").values("number")[:1])
     newest_first = (Least("number", Coalesce(last_started, 0)).desc(), "-finished_at")
-    latest = [*unfinished[:1], *runs.exclude(finished_at=None).order_by(*newest_first)[:2]]
+    return own.exclude(finished_at=None).order_by(*newest_first)[:2]
+
+
+def report_latest_run(workspace: Workspace) -> None:
+    unfinished = sorted(_unfinished(workspace.id), key=lambda run: (run.status not in HOLDS_WORKSPACE, run.number))
+    latest = [*unfinished[:1], *_last_two_finished(workspace.id)]
     status, report = "", dict[str, Any]()
     if latest:
         run = latest[0]

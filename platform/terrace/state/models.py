@@ -5,6 +5,7 @@ from django.dispatch import Signal
 
 from terrace.blobs.models import Blob
 from terrace.core.db.fields import SealedJSONField
+from terrace.core.db.precompiled import precompiled
 from terrace.core.errors import Conflict, NotFound
 from terrace.state.document import NotAState, StateDocument, parse_state
 from terrace.tenants.models import Tenant
@@ -62,7 +63,15 @@ def find_version(workspace: Workspace, id: uuid.UUID) -> StateVersion:
 
 
 def current_state(workspace: Workspace) -> StateVersion | None:
-    return workspace.state_versions.filter(set_aside="").select_related("blob").order_by("-number").first()
+    if version := _current.first(workspace.id):
+        version.workspace = workspace
+    return version
+
+
+@precompiled
+def _current(workspace_id: uuid.UUID) -> models.QuerySet[StateVersion]:
+    versions = StateVersion.objects.filter(workspace=workspace_id, set_aside="")
+    return versions.select_related("blob").order_by("-number")[:1]
 
 
 def resource_count(workspace: Workspace) -> int:

@@ -2,7 +2,11 @@
 
 from collections.abc import Container, Iterable, Iterator
 from enum import IntEnum
+from uuid import UUID
 
+from django.db.models import QuerySet
+
+from terrace.core.db.precompiled import precompiled
 from terrace.variables.limited_sets import is_open
 from terrace.variables.models import VariableSet
 from terrace.variables.specs import RunVariable, UpstreamOutput, Variable
@@ -37,9 +41,14 @@ def attached_sets(namespace: str, listed: Iterable[str], existing: Container[str
     return [own if (own := f"{namespace}:{name}") in existing else name for name in listed]
 
 
+@precompiled
+def _sets_in(tenant_id: UUID) -> QuerySet[VariableSet]:
+    return VariableSet.objects.filter(tenant=tenant_id).select_related("tenant").defer("secrets")
+
+
 def sets_of(workspace: Workspace) -> list[tuple[Level, VariableSet]]:
     """Weakest first."""
-    sets = workspace.tenant.variable_sets.defer("secrets")
+    sets = _sets_in(workspace.tenant_id)
     attached = attached_sets(
         workspace.namespace, workspace.document.get("variableSets", []), {item.name for item in sets}
     )

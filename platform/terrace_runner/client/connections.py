@@ -1,12 +1,16 @@
 """Connections that soon notice a peer that has vanished, as a killed pod does, yet wait long for a slow answer."""
 
 import http.client
+import select
 import socket
 import ssl
+import threading
 import time
-import urllib.request
-from contextlib import suppress
-from typing import Any
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from http import HTTPStatus
+from typing import IO, Any
+from urllib.parse import urlsplit
 
 from terrace_protocol.trust import trusting_only
 
@@ -15,12 +19,15 @@ CONNECT_SECONDS = 5
 WATCHFUL = {"TCP_KEEPIDLE": 5, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3, "TCP_USER_TIMEOUT": 30_000}
 # As long as a cluster's DNS lets an answer live.
 REMEMBER_SECONDS = 30
+# Short, since a vanished peer shows later on an open connection than on a new one.
+REUSE_SECONDS = 2
+BLOCK_BYTES = 1024 * 1024
 
 _reached: dict[tuple[str, int], tuple[str, float]] = {}
 
 
 def _connect(address: tuple[str, int]) -> socket.socket:
-    """Every call has a connection of its own, and in a pod each look-up of a name takes six DNS queries."""
+    """In a pod, each look-up of a name takes six DNS queries."""
     peer, since = _reached.get(address, ("", 0.0))
     if peer and time.monotonic() - since < REMEMBER_SECONDS:
         try:
@@ -44,7 +51,8 @@ class _Plain(http.client.HTTPConnection):
                 self.sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
 
     def request(self, *arguments: Any, **options: Any) -> None:
-        self.connect()
+        if self.sock is None:
+            self.connect()
         # The server refuses an upload without reading it, and hangs up. Its answer can still be read.
         with suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
             super().request(*arguments, **options)
@@ -60,18 +68,38 @@ class _Secure(http.client.HTTPSConnection, _Plain):
         self.sock.settimeout(patience)
 
 
-class _Handler(urllib.request.HTTPHandler, urllib.request.HTTPSHandler):
-    def __init__(self, trust: ssl.SSLContext | None) -> None:
-        super().__init__()
-        self._trust = trust
+class Connections:
+    """Straight to the server: a proxy is for the engine's traffic, not for the run's secrets. A `ca` is pinned."""
 
-    def http_open(self, req: urllib.request.Request) -> http.client.HTTPResponse:
-        return self.do_open(_Plain, req)
+    def __init__(self, url: str, ca: str = "") -> None:
+        self._url, self._idle, self._turn = urlsplit(url), list[tuple[_Plain, float]](), threading.Lock()
+        is_secure = self._url.scheme == "https"
+        self._trust = (trusting_only(ca) if ca else ssl.create_default_context()) if is_secure else None
 
-    def https_open(self, req: urllib.request.Request) -> http.client.HTTPResponse:
-        return self.do_open(_Secure, req, context=self._trust)
+    @contextmanager
+    def answer(
+        self, method: str, path: str, body: IO[bytes] | None, headers: dict[str, str], timeout: float
+    ) -> Iterator[http.client.HTTPResponse]:
+        connection = self._take(timeout)
+        with ExitStack() as stack:
+            stack.callback(connection.close)
+            connection.request(method, self._url.path + path, body, headers)
+            response = stack.enter_context(connection.getresponse())
+            yield response
+            # After a refusal, part of the request may still be on its way.
+            if response.status == HTTPStatus.OK and response.isclosed() and not response.will_close:
+                stack.pop_all()
+                with self._turn:
+                    self._idle.append((connection, time.monotonic()))
 
-
-def direct_opener(ca: str = "") -> urllib.request.OpenerDirector:
-    """A proxy is for the engine's traffic; the run's secrets go straight to the server. A `ca` is pinned."""
-    return urllib.request.build_opener(urllib.request.ProxyHandler({}), _Handler(trusting_only(ca) if ca else None))
+    def _take(self, timeout: float) -> _Plain:
+        with self._turn:
+            while self._idle:
+                connection, since = self._idle.pop()
+                has_hung_up = select.select([connection.sock], [], [], 0)[0]
+                if time.monotonic() - since < REUSE_SECONDS and not has_hung_up:
+                    return connection
+                connection.close()
+        if self._trust:
+            return _Secure(self._url.netloc, timeout=timeout, context=self._trust, blocksize=BLOCK_BYTES)
+        return _Plain(self._url.netloc, timeout=timeout, blocksize=BLOCK_BYTES)

@@ -7,12 +7,12 @@ import json
 import logging
 import ssl
 import time
-import urllib.error
-import urllib.request
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from http import HTTPStatus
 from typing import IO, Any, TypeVar
 
-from terrace_runner.client.connections import direct_opener
+from terrace_runner.client.connections import BLOCK_BYTES, Connections
 from terrace_runner.disk.room import UNWRITABLE
 from terrace_runner.errors import Failed
 
@@ -20,7 +20,6 @@ from terrace_runner.errors import Failed
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
-BLOCK_BYTES = 1024 * 1024
 TIMEOUT_SECONDS = 120
 LONGEST_PAUSE_SECONDS = 3.0
 PATIENCE_SECONDS = 3600.0
@@ -31,11 +30,11 @@ TRANSIENT = {408, 425, 429}
 class Server:
     def __init__(self, url: str, runner_id: str, ca: str = "") -> None:
         self.url = url
-        self.base = f"{url}/runner/v1/{runner_id}"
+        self._base = f"/runner/v1/{runner_id}"
         self.token = ""
         # Raises when ordinary calls should stop retrying.
         self.check_alive: Callable[[], None] = lambda: None
-        self._opener = direct_opener(ca)
+        self._connections = Connections(url, ca)
         self._has_answered = False
 
     def call(
@@ -66,20 +65,19 @@ class Server:
         deadline, pause = time.monotonic() + PATIENCE_SECONDS, 0.1
         while True:
             try:
-                with self._opener.open(self._request(method, path, body), timeout=TIMEOUT_SECONDS) as response:
-                    self._has_answered = True
-                    return read(response)
-            except urllib.error.HTTPError as error:
-                if error.code < 500 and error.code not in TRANSIENT and (detail := _refusal(error)):
-                    raise Failed(detail) from None
-                cause = f"HTTP {error.code}"
+                with self._request(method, path, body) as response:
+                    if response.status == HTTPStatus.OK:
+                        self._has_answered = True
+                        return read(response)
+                    if response.status < 500 and response.status not in TRANSIENT and (detail := _refusal(response)):
+                        raise Failed(detail)
+                cause = f"HTTP {response.status}"
             except (OSError, http.client.HTTPException, ValueError) as error:
                 if isinstance(error, OSError) and error.errno in UNWRITABLE:
                     raise
                 # Once there is work to lose, the runner waits for the right certificate to come back.
-                reason = getattr(error, "reason", None)
-                if isinstance(reason, ssl.SSLCertVerificationError) and not self._has_answered:
-                    raise Failed(f"The certificate of {self.url} is not trusted: {reason.verify_message}") from None
+                if isinstance(error, ssl.SSLCertVerificationError) and not self._has_answered:
+                    raise Failed(f"The certificate of {self.url} is not trusted: {error.verify_message}") from None
                 cause = str(error)
             logger.warning("%s %s at %s failed: %s", method, path, self.url, cause)
             if not insist:
@@ -89,18 +87,20 @@ class Server:
             time.sleep(pause)
             pause = min(pause * 2, LONGEST_PAUSE_SECONDS)
 
-    def _request(self, method: str, path: str, body: IO[bytes]) -> urllib.request.Request:
+    def _request(self, method: str, path: str, body: IO[bytes]) -> AbstractContextManager[http.client.HTTPResponse]:
         size = body.seek(0, io.SEEK_END)
         body.seek(0)
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/octet-stream"}
         if method != "GET":
             headers["Content-Length"] = str(size)
-        return urllib.request.Request(f"{self.base}/{path}", body if size else None, headers, method=method)
+        return self._connections.answer(
+            method, f"{self._base}/{path}", body if size else None, headers, TIMEOUT_SECONDS
+        )
 
 
-def _refusal(error: urllib.error.HTTPError) -> str:
+def _refusal(response: http.client.HTTPResponse) -> str:
     """Terrace's own reason. A 404 or 403 without one comes from a proxy, and may pass."""
     try:
-        return str(json.load(error)["detail"])
+        return str(json.load(response)["detail"])
     except (ValueError, KeyError, TypeError, OSError, http.client.HTTPException):
-        return "A proxy in front of the server refused an upload as too large." if error.code == 413 else ""
+        return "A proxy in front of the server refused an upload as too large." if response.status == 413 else ""

@@ -46,6 +46,12 @@ class Log:
                 self._dropped += excess
         return text
 
+    def hurry(self) -> None:
+        """Sends at once, until the next flush."""
+        with self._changed:
+            self._hurry = True
+            self._changed.notify_all()
+
     def flush(self, seconds: float) -> None:
         """Wait until the server has everything that was written, for at most that long."""
         with self._changed:
@@ -53,8 +59,7 @@ class Log:
                 self._pending += f"\n[{self._dropped:,} bytes were dropped here: the log is over its limit]\n".encode()
             self._pending += self._tail.decode(errors="ignore").encode()
             self._tail, self._dropped = bytearray(), 0
-            self._hurry = True
-            self._changed.notify_all()
+            self.hurry()
             self._changed.wait_for(lambda: not self._pending, seconds)
             self._hurry = False
 

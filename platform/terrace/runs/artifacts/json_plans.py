@@ -5,6 +5,7 @@ from uuid import UUID
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from terrace.blobs.models import Blob
+from terrace.core.db.precompiled import precompiled
 from terrace.runs.models import Kind, Run
 from terrace.workspaces.models import Workspace
 
@@ -22,9 +23,14 @@ def runs_with_needless_json_plans() -> QuerySet[Run]:
     return Run.objects.filter(~IS_LATEST, plan_json__isnull=False, finished_at__isnull=False, policy_wait="")
 
 
+@precompiled
+def _needless_in(workspace_id: UUID) -> QuerySet[Run, UUID | None]:
+    return runs_with_needless_json_plans().filter(workspace=workspace_id).values_list("plan_json", flat=True)
+
+
 def drop_needless_json_plans(workspace: Workspace) -> None:
     """Call under the workspace's lock, once its runs are saved."""
-    if blobs := list(runs_with_needless_json_plans().filter(workspace=workspace).values_list("plan_json", flat=True)):
+    if blobs := _needless_in(workspace.id):
         Blob.objects.filter(pk__in=blobs).delete()
 
 

@@ -4,12 +4,14 @@ import re
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
+from uuid import UUID
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.template.defaultfilters import pluralize
 
 from terrace.accounts.models import User
 from terrace.audit.models import KUBERNETES, SYSTEM
+from terrace.core.db.precompiled import precompiled
 from terrace.core.errors import Forbidden
 from terrace.runs.gates.policies import PolicyStatus
 from terrace.runs.models import SEALED, Approval, Kind, Run, Status, Trigger
@@ -75,8 +77,7 @@ class ApprovalStatus:
 
     @cached_property
     def votes(self) -> list[Vote]:
-        approvals = self.run.approvals.select_related("user")
-        return [Vote(approval, self._void_reason(approval.user)) for approval in approvals]
+        return [Vote(approval, self._void_reason(approval.user)) for approval in _approvals_of(self.run.id)]
 
     @property
     def missing(self) -> int:
@@ -178,7 +179,20 @@ def _has_unconfirmed_code(run: Run) -> bool:
 
 
 def unacknowledged_interruption(workspace: Workspace) -> Run | None:
-    return workspace.runs.filter(status=Status.INTERRUPTED, acknowledged_by="").defer(*SEALED).first()
+    if run := _unacknowledged.first(workspace.id):
+        run.workspace = workspace
+    return run
+
+
+@precompiled
+def _unacknowledged(workspace_id: UUID) -> QuerySet[Run]:
+    runs = Run.listed.filter(workspace=workspace_id, status=Status.INTERRUPTED, acknowledged_by="")
+    return runs.defer(*SEALED).order_by("pk")[:1]
+
+
+@precompiled
+def _approvals_of(run_id: UUID) -> QuerySet[Approval]:
+    return Approval.objects.filter(run=run_id).select_related("user")
 
 
 def forget_authors(applied: Run) -> None:

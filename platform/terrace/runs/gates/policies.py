@@ -5,7 +5,7 @@ from functools import cached_property
 
 from terrace.accounts.models import User
 from terrace.core.schema import fingerprint
-from terrace.policies.models import PolicySet, is_policy_admin
+from terrace.policies.models import PolicySet, is_policy_admin, sets_in_force
 from terrace.policies.results import Result
 from terrace.runs.models import PolicyWait, Run, Status, Verdict
 
@@ -26,7 +26,7 @@ class PolicyStatus:
 
     @cached_property
     def sets(self) -> list[PolicySet]:
-        return PolicySet.objects.in_force(self.run.workspace)
+        return sets_in_force(self.run.workspace)
 
     @cached_property
     def verdicts(self) -> list[Verdict]:

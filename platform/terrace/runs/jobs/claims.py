@@ -8,11 +8,13 @@ from uuid import UUID
 
 from django.conf import settings
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from terrace.accounts.models import hash_token
 from terrace.blobs.models import Blob
 from terrace.core.crypto.certificates import new_loopback_certificate
+from terrace.core.db.precompiled import precompiled
 from terrace.core.errors import Conflict, NotFound, Unauthenticated
 from terrace.executors.base import executor
 from terrace.mirror import repacked
@@ -25,7 +27,8 @@ from terrace.runs.jobs.adopted_state import ignores_backend, listed_outputs
 from terrace.runs.jobs.engine_choice import engine_of
 from terrace.runs.jobs.identity_tokens import identity_of
 from terrace.runs.jobs.supervision import UNREACHED_SECONDS, phase_seconds
-from terrace.runs.models import SEALED_IN_RUN, WINDING_DOWN, Phase, Run, Runner, Status
+from terrace.runs.models import WINDING_DOWN, Phase, Run, Runner, Status
+from terrace.runs.models.job import runner_with_workspace
 from terrace.runs.models.run import IS_COMPLETE
 from terrace.runs.phases import credentials_for, needs_fresh_runner
 from terrace.runs.transitions import save
@@ -47,17 +50,22 @@ FROM_INPUTS = (
 
 
 def identify(runner_id: UUID, credential: str) -> Runner:
-    runner = Runner.objects.select_related("run__workspace").defer(*SEALED_IN_RUN).filter(pk=runner_id).first()
+    runner = runner_with_workspace.first(runner_id)
     if runner is None or not credential or not executor().identifies(runner.launch, credential):
         raise Unauthenticated("The credential does not belong to that runner.")
     return runner
 
 
 def authenticate(runner_id: UUID, token: str) -> Runner:
-    runner = Runner.objects.filter(pk=runner_id, token_hash=hash_token(token)).first()
+    runner = _bearers.first(runner_id, hash_token(token))
     if runner is None or _has_expired(runner):
         raise Unauthenticated("The token does not belong to that runner.")
     return runner
+
+
+@precompiled
+def _bearers(runner_id: UUID, token_hash: str) -> QuerySet[Runner]:
+    return Runner.objects.filter(pk=runner_id, token_hash=token_hash)
 
 
 def _has_expired(runner: Runner) -> bool:
@@ -91,7 +99,7 @@ def _hand_over(runner: Runner, nonce: str) -> dict[str, Any]:
         if runner.phase == Phase.PLAN:
             run.planned_state = current_state(run.workspace)
         save(run, "Planning." if runner.phase == Phase.PLAN else "Restoring the plan in a second runner.")
-    runner.save()
+    runner.save(update_fields=["nonce_hash", "token_hash", "claimed_at"])
     front = new_loopback_certificate(timezone.now())
     work = Work(
         token=token,

@@ -2,14 +2,17 @@
 
 import hashlib
 import json
-from typing import IO, Annotated, Literal
+from typing import IO, Annotated, Any, Literal
+from uuid import UUID
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 from pydantic import Field
 
 from terrace.blobs.models import Blob
 from terrace.core.content import Content, blocks_from, mapped
+from terrace.core.db.precompiled import precompiled
 from terrace.core.errors import Conflict, Forbidden, NotFound, NotYet
 from terrace.core.queue import Task, enqueue_on_commit
 from terrace.core.schema import Schema
@@ -70,10 +73,14 @@ def note_alive(runner: Runner) -> None:
     Runner.objects.filter(pk=runner.pk).update(heard_at=timezone.now())
 
 
-def directive(runner: Runner) -> Directive:
+@precompiled
+def _standing(runner_id: UUID) -> QuerySet[Runner, tuple[Any, ...]]:
     fields = ("ended_at", "asked_to_leave", "stage", "run__status", "run__canceled_by", "run__forced_at")
-    for row in Runner.objects.filter(pk=runner.pk).values_list(*fields):
-        ended_at, asked_to_leave, stage, status, canceled_by, forced_at = row
+    return Runner.objects.filter(pk=runner_id).values_list(*fields)
+
+
+def directive(runner: Runner) -> Directive:
+    for ended_at, asked_to_leave, stage, status, canceled_by, forced_at in _standing(runner.pk):
         if forced_at or stage == Stage.KILLING:
             return Directive.KILL
         if ended_at or canceled_by or stage in WINDING_DOWN:

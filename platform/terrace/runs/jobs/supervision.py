@@ -10,7 +10,8 @@ from terrace.core.schema import storable
 from terrace.executors.base import ExecutorError, Life, Observation, Unstartable, executor
 from terrace.runs.jobs.countdown import enter, has_run_out, is_silent
 from terrace.runs.jobs.endings import end_runner
-from terrace.runs.models import SEALED_IN_RUN, SUCCEEDED, WINDING_DOWN, Phase, Run, Runner, RunnerStatus, Stage, Status
+from terrace.runs.models import SUCCEEDED, WINDING_DOWN, Phase, Run, Runner, RunnerStatus, Stage, Status
+from terrace.runs.models.job import runner_with_workspace
 from terrace.runs.recovery.left_state import take_in_left_state
 from terrace.runs.recovery.restores import notice_restore
 from terrace.runs.scheduling.admission import launch_of
@@ -49,9 +50,8 @@ def start_seconds(run: Run) -> int:
 
 
 def reconcile_runner(runner_id: UUID | str) -> None:
-    runners = Runner.objects.select_related("run__workspace").defer(*SEALED_IN_RUN)
-    runner = runners.filter(pk=runner_id, gone=False).first()
-    if runner is None:
+    runner = runner_with_workspace.first(runner_id)
+    if runner is None or runner.gone:
         return
     # The row is read before the look: a runner that had claimed by then cannot be missing for want of a start.
     try:

@@ -5,6 +5,7 @@ import uuid
 from django.db import models
 from django.db.models import Q
 
+from terrace.core.db.precompiled import precompiled
 from terrace.core.errors import NotFound
 from terrace.executors.base import Launch
 from terrace.runs.models.run import SEALED_IN_RUN, Run, locked_workspace_of
@@ -80,8 +81,18 @@ class Runner(models.Model):
     @classmethod
     def lock(cls, run_id: uuid.UUID, pk: uuid.UUID) -> "Runner":
         """Take the workspace's lock, then read the runner and its run afresh."""
-        for workspace in locked_workspace_of(run_id).select_related("tenant"):
-            for runner in cls.objects.select_related("run").defer(*SEALED_IN_RUN).filter(pk=pk, run=run_id):
-                runner.run.workspace = workspace
-                return runner
+        if (workspace := locked_workspace_of.first(run_id)) and (runner := _with_run.first(run_id, pk)):
+            runner.run.workspace = workspace
+            return runner
         raise NotFound(f"There is no run {run_id}.")
+
+
+@precompiled
+def _with_run(run_id: uuid.UUID, pk: uuid.UUID) -> models.QuerySet[Runner]:
+    return Runner.objects.select_related("run").defer(*SEALED_IN_RUN).filter(pk=pk, run=run_id)
+
+
+@precompiled
+def runner_with_workspace(pk: uuid.UUID | str) -> models.QuerySet[Runner]:
+    """Without the lock."""
+    return Runner.objects.select_related("run__workspace__tenant").defer(*SEALED_IN_RUN).filter(pk=pk)

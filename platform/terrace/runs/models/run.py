@@ -10,6 +10,7 @@ from django.utils import timezone
 from terrace.accounts.models import User
 from terrace.blobs.models import Blob
 from terrace.core.db.fields import SealedJSONField
+from terrace.core.db.precompiled import precompiled
 from terrace.core.errors import NotFound
 from terrace.core.queue import notify_waiters
 from terrace.state.models import StateVersion
@@ -127,20 +128,35 @@ class RunQuerySet(models.QuerySet["Run"]):
 
     def lock(self, pk: uuid.UUID) -> "Run":
         """Take the workspace's lock, then read the run afresh."""
-        for found in locked_workspace_of(pk).select_related("tenant"):
-            # A path check may have been removed while this waited for the lock.
-            if run := found.runs(manager="objects").defer(*SEALED).filter(pk=pk).first():
-                return run
+        # A path check may have been removed while this waited for the lock.
+        if (workspace := locked_workspace_of.first(pk)) and (run := _without_sealed.first(pk)):
+            run.workspace = workspace
+            return run
         raise NotFound(f"There is no run {pk}.")
 
     def take_lock(self, pk: uuid.UUID) -> None:
         """The same lock, for a frequent write that needs little of either row."""
-        if not locked_workspace_of(pk).values_list("pk"):
+        if not _locked_id(pk):
             raise NotFound(f"There is no run {pk}.")
 
 
-def locked_workspace_of(run_id: uuid.UUID) -> models.QuerySet[Workspace]:
+def _locking(run_id: uuid.UUID) -> models.QuerySet[Workspace]:
     return Workspace.objects.select_for_update(no_key=True, of=["self"]).filter(runs=run_id)
+
+
+@precompiled
+def locked_workspace_of(run_id: uuid.UUID) -> models.QuerySet[Workspace]:
+    return _locking(run_id).select_related("tenant")
+
+
+@precompiled
+def _locked_id(run_id: uuid.UUID) -> models.QuerySet[Workspace, tuple[uuid.UUID]]:
+    return _locking(run_id).values_list("pk")
+
+
+@precompiled
+def _without_sealed(pk: uuid.UUID) -> "models.QuerySet[Run]":
+    return Run.objects.defer(*SEALED).filter(pk=pk)
 
 
 class WithoutPathChecks(models.Manager["Run"]):

@@ -1,6 +1,7 @@
 """Gives a tenant's waiting runs their runners."""
 
 from collections import Counter
+from datetime import datetime
 from uuid import UUID
 
 from django.db import transaction
@@ -8,6 +9,7 @@ from django.db.models import Case, Exists, OuterRef, Q, QuerySet, When
 from django.utils import timezone
 
 from terrace.core.db.connection import check_not_newer
+from terrace.core.db.precompiled import precompiled
 from terrace.core.errors import Conflict
 from terrace.core.queue import BATCH, Task, enqueue_on_commit, notify_waiters
 from terrace.runs.artifacts.last_applied import last_applied, take_code_of
@@ -31,14 +33,14 @@ from terrace.runs.transitions import end_failed, end_unchanged, start_planning
 from terrace.tenants.models import Tenant
 from terrace.tenants.specs import DEFAULT_CONCURRENT_RUNS
 from terrace.workspaces.graph import Graph
-from terrace.workspaces.models import Workspace
+from terrace.workspaces.models import Dependency, Workspace
 
 
-def runs_in_need_of_a_runner() -> QuerySet[Run]:
+def runs_in_need_of_a_runner(now: datetime) -> QuerySet[Run]:
     live_runner = Runner.objects.filter(run=OuterRef("pk"), ended_at=None)
     holder = Run.objects.filter(workspace=OuterRef("workspace"), kind=Kind.APPLY, status__in=HOLDS_WORKSPACE)
     suspended = Workspace.objects.filter(pk=OuterRef("workspace"), document__suspend=True)
-    is_time = Q(not_before=None) | Q(not_before__lte=timezone.now())
+    is_time = Q(not_before=None) | Q(not_before__lte=now)
     is_free = ~Exists(holder) & Q(workspace__state_lock__isnull=True)
     # Such a check runs no code, and keeps a suspended workspace from blocking pull requests that do not affect it.
     may_start = ~Exists(suspended) | Q(kind=Kind.PATH_CHECK, trigger=Trigger.PULL_REQUEST)
@@ -51,12 +53,39 @@ def held_runs() -> QuerySet[Run]:
     return Run.objects.unfinished().filter(status=Status.WAITING_FOR_DEPENDENCY)
 
 
-WORK = (runs_in_need_of_a_runner, held_runs, unseen_links)
+def _work(now: datetime) -> tuple[QuerySet[Run], QuerySet[Run], QuerySet[Dependency]]:
+    return runs_in_need_of_a_runner(now), held_runs(), unseen_links()
+
+
+@precompiled
+def _if_it_has_work(tenant_id: UUID | str, now: datetime) -> QuerySet[Tenant, tuple[UUID]]:
+    queued, held, behind = (Exists(rows.filter(workspace__tenant__pk=tenant_id)) for rows in _work(now))
+    return Tenant.objects.filter(queued | held | behind, pk=tenant_id).values_list("pk")
+
+
+@precompiled
+def _next_in_line(tenant_id: UUID, now: datetime, are_checks: bool, most: int) -> QuerySet[Run, UUID]:
+    """Either drift checks or all other runs."""
+    is_check = Q(kind=Kind.DRIFT_CHECK)
+    due = runs_in_need_of_a_runner(now).filter(
+        ~IS_BEING_LOOKED_FOR | Q(status=Status.APPLYING),
+        is_check if are_checks else ~is_check,
+        workspace__tenant=tenant_id,
+    )
+    # "applying" sorts before "queued": an approved plan goes first. A push can queue hundreds of path checks.
+    order = ("status", Case(When(kind=Kind.PATH_CHECK, then=1), default=0), "created_at")
+    return due.order_by(*order).values_list("pk", flat=True)[:most]
+
+
+@precompiled
+def _if_in_need(run_id: UUID, now: datetime) -> QuerySet[Run, tuple[UUID]]:
+    return runs_in_need_of_a_runner(now).filter(pk=run_id).values_list("pk")
 
 
 def tenants_with_work() -> set[UUID]:
     """Those for which a dispatch may change something."""
-    queued, held, behind = (set(rows().values_list("workspace__tenant", flat=True).distinct()) for rows in WORK)
+    work = _work(timezone.now())
+    queued, held, behind = (set(rows.values_list("workspace__tenant", flat=True).distinct()) for rows in work)
     return (queued - _without_room(queued)) | held | behind
 
 
@@ -69,7 +98,7 @@ def _without_room(tenant_ids: set[UUID]) -> set[UUID]:
 
 def dispatch(tenant_id: UUID | str) -> list[UUID]:
     """Does a batch of each kind of work. Returns the ids of the new runners, for the caller to start."""
-    if not any(rows().filter(workspace__tenant__pk=tenant_id).exists() for rows in WORK):
+    if not _if_it_has_work(tenant_id, timezone.now()):
         return []
     check_not_newer()
     notice_restore()
@@ -81,22 +110,13 @@ def dispatch(tenant_id: UUID | str) -> list[UUID]:
         live = Runner.objects.filter(run__workspace__tenant=tenant, ended_at=None)
         places, taken = tenant.spec.max_concurrent_runs, live.count()
         free = max(places - taken, 0)
-        due = runs_in_need_of_a_runner().filter(
-            ~IS_BEING_LOOKED_FOR | Q(status=Status.APPLYING), workspace__tenant=tenant
-        )
-        # "applying" sorts before "queued": an approved plan goes first. A push can queue hundreds of path checks.
-        order = ("status", Case(When(kind=Kind.PATH_CHECK, then=1), default=0), "created_at")
         # No more than could get a place, even if every runner left.
-        waiting = list(due.exclude(kind=Kind.DRIFT_CHECK).order_by(*order).values_list("pk", flat=True)[: free + taken])
+        waiting = _next_in_line(tenant.id, timezone.now(), False, free + taken)
         admitted = waiting[:free]
-        if left := free - len(admitted):
+        if free > len(admitted) and (checks := _next_in_line(tenant.id, timezone.now(), True, places)):
             # Drift checks go last, and leave half of the places for the runs that people queue next.
             share = max(places // 2, 1) - live.filter(run__kind=Kind.DRIFT_CHECK).count()
-            admitted += (
-                due.filter(kind=Kind.DRIFT_CHECK)
-                .order_by("created_at")
-                .values_list("pk", flat=True)[: min(left, max(share, 0))]
-            )
+            admitted += checks[: min(free - len(admitted), max(share, 0))]
         if has_unseen_links:
             follow_upstreams_of(tenant.id, admitted[:BATCH])
         runners = [runner.id for pk in admitted[:BATCH] if (runner := _admit(pk, graph))]
@@ -109,7 +129,7 @@ def dispatch(tenant_id: UUID | str) -> list[UUID]:
 def _admit(run_id: UUID, graph: Graph) -> Runner | None:
     run = Run.objects.lock(run_id)
     follow_set_edits(run.workspace)
-    if not runs_in_need_of_a_runner().filter(pk=run_id).exists():
+    if not _if_in_need(run_id, timezone.now()):
         return None
     approved = run.status == Status.APPLYING
     if not approved and (wait := wait_before_start(run, graph)):

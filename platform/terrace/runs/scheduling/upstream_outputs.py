@@ -9,6 +9,7 @@ from django.db.models import BigIntegerField, F, OuterRef, Q, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 
 from terrace.core import exact_json
+from terrace.core.db.precompiled import precompiled
 from terrace.core.errors import Conflict
 from terrace.outputs.content import as_text, output_named
 from terrace.outputs.models import OutputSet
@@ -97,9 +98,14 @@ def awaited_share(workspace: Workspace) -> str:
     return ""
 
 
+@precompiled
+def _unseen_by(workspace_id: UUID) -> QuerySet[Dependency]:
+    return unseen_links().filter(workspace=workspace_id)
+
+
 def changed_upstream(workspace: Workspace) -> str:
     """One whose outputs have changed, though the workspace has not been told yet."""
-    for link in unseen_links().filter(workspace=workspace):
+    for link in _unseen_by(workspace.id):
         if (outputs_now := UpstreamOutputs.of(workspace.tenant_id, link.upstream)) and outputs_now.differs_for(link):
             return link.upstream
     return ""

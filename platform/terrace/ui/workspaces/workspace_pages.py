@@ -16,7 +16,7 @@ from terrace.drift.api import standing_of
 from terrace.editing.api.workspaces import NewWorkspace
 from terrace.editing.workspaces import create_workspace
 from terrace.outputs.sharing import readable
-from terrace.policies.models import PolicySet
+from terrace.policies.models import sets_in_force
 from terrace.runs.models import SEALED, Kind
 from terrace.state.models import current_state, resource_count
 from terrace.tenants.models import Role, Tenant
@@ -52,7 +52,7 @@ def overview(request: HttpRequest, user: User, workspace: Workspace) -> HttpResp
         "not_ready": NOT_READY.get(workspace.readiness),
         "graph": draw(workspace),
         "approval": approval_in_words(workspace),
-        "policy_sets": PolicySet.objects.all().select_related("tenant").in_force(workspace),
+        "policy_sets": sets_in_force(workspace),
         "state": current_state(workspace),
         "resource_count": resource_count(workspace),
         "sets": [item for _, item in reversed(sets_of(workspace))],
