@@ -37,7 +37,9 @@ def main() -> None:
     server.check_alive = check_alive
     shipped = ShippedEngine(setting("TERRACE_ENGINE"))
     server.token = Path(setting("TERRACE_TOKEN_FILE")).read_text().strip()
-    # Most of the runner loads while the server answers.
+    # Most of the runner loads while the server answers. Modules live as long as the process, so no collection need
+    # look at them.
+    gc.disable()
     threading.Thread(target=import_module, args=["terrace_runner.run"]).start()
     claim = server.call("POST", f"claim?protocol={VERSION}", {"nonce": secrets.token_urlsafe(32)})
     work = Work.from_json(claim)
@@ -52,8 +54,8 @@ def main() -> None:
         folders = MovedFolders(stable, folder, runner_id, control, work.phase_seconds, lambda text: run.log.write(text))
     from terrace_runner.run import Run
 
-    # The modules live as long as the process, so no collection, not even the one at exit, need look at them.
     gc.freeze()
+    gc.enable()
     run: Run = Run(work, server, control, folders, shipped)
     run.execute()
 

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from uuid import UUID
 
+from django.db.models import QuerySet
+
 from terrace.cluster import inventory
 from terrace.cluster.adoption.search import look_for_state
 from terrace.cluster.client import (
@@ -26,6 +28,7 @@ from terrace.cluster.resources.addresses import Address, Row, sets_of
 from terrace.cluster.resources.agreement import reconcile_resource, withdraw
 from terrace.cluster.resources.projection import agreement
 from terrace.cluster.resync import groups, unsettled, watching
+from terrace.core.db.precompiled import precompiled
 from terrace.core.queue import Task, enqueue_on_commit
 from terrace.policies.models import PLATFORM_ID, PolicySet
 from terrace.runs.public import PASSING_SECONDS
@@ -76,8 +79,13 @@ def reconcile_tenant(tenant_id: UUID | str) -> None:
     unbind_unused(tenant.id, tenant.spec.run_namespaces, tenant.spec.granted_namespaces)
 
 
+@precompiled
+def _with_tenant(workspace_id: UUID | str) -> QuerySet[Workspace]:
+    return Workspace.objects.select_related("tenant").defer("secrets").filter(pk=workspace_id)
+
+
 def reconcile_workspace(workspace_id: UUID | str) -> None:
-    workspace = Workspace.objects.select_related("tenant").defer("secrets").filter(pk=workspace_id).first()
+    workspace = _with_tenant.first(workspace_id)
     if workspace is None:
         return
     if workspace.adoption in STILL_LOOKING and not workspace.deleted_at:

@@ -40,7 +40,7 @@ class Schema(BaseModel):
         try:
             return cls.model_validate(data)
         except ValidationError as error:
-            raise Invalid({reduce(_join, item["loc"], at): _cause(item) for item in error.errors()}) from None
+            raise Invalid({_place(item["loc"], at): _cause(item) for item in error.errors()}) from None
 
     @classmethod
     def stored(cls, document: object) -> Self:
@@ -84,12 +84,14 @@ def merge_patch(target: object, patch: object) -> Any:
     return merged
 
 
+def _place(steps: tuple[int | str, ...], at: str) -> str:
+    """Pydantic adds the step `[key]` after a mapping's key that is itself at fault."""
+    return reduce(_join, (step for step in steps if step != "[key]"), at)
+
+
 def _join(path: str, step: str | int) -> str:
     if isinstance(step, int):
         return f"{path}[{step}]"
-    # Pydantic adds this step after a mapping's key that is itself at fault.
-    if step == "[key]":
-        return path
     return f"{path}.{step}" if path else step
 
 

@@ -24,6 +24,8 @@ logger = logging.getLogger(__name__)
 
 # One resync stops at whichever comes first.
 BATCH, BATCH_SECONDS = 200, 5
+# The outputs of the same run go first.
+DELAY_SECONDS = 0.25
 # The resync leaves a change to its own task for this long, and tries again after this long if it fails itself.
 HEAD_START, RETRY = timedelta(seconds=30), timedelta(minutes=10)
 
@@ -33,7 +35,7 @@ def note_change(workspace: Workspace, **fields: object) -> None:
     fields["due_at"] = timezone.now() + HEAD_START
     if not Inventory.objects.filter(workspace=workspace).update(revision=F("revision") + 1, **fields):
         Inventory.objects.create(workspace=workspace, **fields)
-    enqueue_on_commit(Task.RECORD_INVENTORY, workspace.id)
+    enqueue_on_commit(Task.RECORD_INVENTORY, workspace.id, delay=DELAY_SECONDS)
 
 
 def withdraw(workspace: Workspace, **fields: object) -> None:

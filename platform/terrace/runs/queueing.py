@@ -15,7 +15,7 @@ from terrace.runs.api.schemas import NewRun
 from terrace.runs.artifacts.last_applied import applied_runs, references_used_by
 from terrace.runs.artifacts.uploaded import link_upload
 from terrace.runs.models import Kind, Run, Status, Trigger
-from terrace.runs.models.run import IS_COMPLETE
+from terrace.runs.models.run import IS_COMPLETE, unfinished_runs
 from terrace.runs.readiness import after_new_inputs
 from terrace.runs.scheduling.waiting import SUSPENDED, queued_message
 from terrace.runs.secrets.exposure import note_secrets
@@ -97,8 +97,9 @@ def submit(run: Run, *, acting_user: User) -> Run:
     """Supersedes earlier runs that are not yet approved, and waits behind one that is."""
     run.number = _next_number(run.workspace)
     if run.kind == Kind.APPLY:
-        for earlier in run.workspace.runs.pending().exclude(status=Status.APPLYING):
-            end_superseded(earlier, f"Run {run.number} took its place.", acting_user)
+        for earlier in unfinished_runs(run.workspace, Kind.APPLY):
+            if earlier.status != Status.APPLYING:
+                end_superseded(earlier, f"Run {run.number} took its place.", acting_user)
     _enqueue(run, queued_message(run), acting_user)
     return run
 
@@ -160,7 +161,7 @@ def queue_automatically(
     user = acting_user or stand_in(SYSTEM)
     if workspace.set_edits:
         _take_in_edits(workspace)
-    newest = workspace.runs.pending().order_by("number").last()
+    newest = next(reversed(unfinished_runs(workspace, Kind.APPLY)), None)
     _supersede_pending(workspace, message, acting_user)
     is_rebuilding = newest and not (newest.destroy or newest.is_partial or newest.review_reason)
     stays_destroyed = workspace.readiness == Readiness.DESTROYED and not is_rebuilding
@@ -233,8 +234,9 @@ def repeat(earlier: Run, message: str, **changes: object) -> None:
 
 def cancel_path_checks(workspace: Workspace, message: str) -> None:
     """Those of pushes. The subscription asks again if it still has a pending commit."""
-    for check in workspace.runs(manager="objects").filter(finished_at=None, kind=Kind.PATH_CHECK, trigger=Trigger.PUSH):
-        end_canceled(check, message)
+    for check in unfinished_runs(workspace, Kind.PATH_CHECK):
+        if check.trigger == Trigger.PUSH:
+            end_canceled(check, message)
 
 
 def _kind_of(new: NewRun, trigger: Trigger) -> Kind:
@@ -261,8 +263,9 @@ def _edited_by(user: User) -> str:
 
 
 def _supersede_pending(workspace: Workspace, message: str, acting_user: User | None) -> None:
-    for run in workspace.runs.pending().filter(applier_id=None).exclude(inputs_revision=workspace.inputs_revision):
-        end_superseded(run, message, acting_user)
+    for run in unfinished_runs(workspace, Kind.APPLY):
+        if not run.apply_started and run.inputs_revision != workspace.inputs_revision:
+            end_superseded(run, message, acting_user)
 
 
 def _with_current_inputs(run: Run) -> dict[str, object]:

@@ -1,14 +1,11 @@
 """Every change of a run's status. Callers hold the workspace's lock."""
 
 from datetime import datetime
-from uuid import UUID
 
-from django.db.models import QuerySet
 from django.utils import timezone
 
 from terrace.accounts.models import User
 from terrace.audit.models import SYSTEM
-from terrace.core.db.precompiled import precompiled
 from terrace.core.measures import PHASE_DURATION, QUEUE_WAIT
 from terrace.core.queue import Task, enqueue_on_commit, notify_waiters
 from terrace.runs.artifacts.evidence import note_outcome
@@ -16,7 +13,8 @@ from terrace.runs.artifacts.json_plans import drop_needless_json_plans
 from terrace.runs.artifacts.retention import drop_needless_bundles
 from terrace.runs.figures import count_move
 from terrace.runs.gates.approvals import forget_authors
-from terrace.runs.models import NEXT, SEALED, Kind, Run, RunnerStatus, Status
+from terrace.runs.models import NEXT, Kind, Run, RunnerStatus, Status
+from terrace.runs.models.run import unfinished_runs
 from terrace.runs.readiness import RunEffect, after_run
 from terrace.runs.secrets.forgetting import note_kept_secrets
 from terrace.runs.signals import run_ended, run_moved, wait_changed
@@ -172,13 +170,7 @@ def _settle_workspace(run: Run) -> None:
         workspace.save(update_fields=["review_reason", "has_run_elsewhere"])
 
 
-@precompiled
-def _open_drift_checks(workspace_id: UUID) -> QuerySet[Run]:
-    return Run.objects.unfinished().filter(workspace=workspace_id, kind=Kind.DRIFT_CHECK).defer(*SEALED)
-
-
 def _supersede_drift_check(run: Run) -> None:
     """From here on, an open check has the wrong code, or reads resources that are changing."""
-    for check in _open_drift_checks(run.workspace_id):
-        check.workspace = run.workspace
+    for check in unfinished_runs(run.workspace, Kind.DRIFT_CHECK):
         end_superseded(check, f"Run {run.number} came after the code that this check was to plan.")

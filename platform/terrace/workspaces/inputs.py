@@ -43,12 +43,14 @@ def attached_sets(namespace: str, listed: Iterable[str], existing: Container[str
 
 @precompiled
 def _sets_in(tenant_id: UUID) -> QuerySet[VariableSet]:
-    return VariableSet.objects.filter(tenant=tenant_id).select_related("tenant").defer("secrets")
+    return VariableSet.objects.filter(tenant=tenant_id).defer("secrets")
 
 
 def sets_of(workspace: Workspace) -> list[tuple[Level, VariableSet]]:
     """Weakest first."""
     sets = _sets_in(workspace.tenant_id)
+    for item in sets:
+        item.tenant = workspace.tenant
     attached = attached_sets(
         workspace.namespace, workspace.document.get("variableSets", []), {item.name for item in sets}
     )

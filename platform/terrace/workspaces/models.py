@@ -12,6 +12,7 @@ from django.utils import timezone
 from terrace.accounts.models import User
 from terrace.core.conditions import Condition, condition
 from terrace.core.db.fields import SealedJSONField
+from terrace.core.db.precompiled import precompiled
 from terrace.core.errors import NotFound
 from terrace.tenants.approval import ApprovalChange, RuleInForce, selects_workspace
 from terrace.tenants.models import Tenant
@@ -62,6 +63,9 @@ class Adoption(StrEnum):
     UPLOADED = "Uploaded"
 
 
+DELETED = "The workspace was deleted."
+
+
 class WorkspaceQuerySet(models.QuerySet["Workspace"]):
     def live(self) -> Self:
         return self.filter(deleted_at=None)
@@ -76,16 +80,23 @@ class WorkspaceQuerySet(models.QuerySet["Workspace"]):
 
     def lock(self, pk: uuid.UUID | str) -> "Workspace":
         """Every change to a workspace, its runs or its state happens under this lock."""
-        if workspace := self.select_for_update(no_key=True, of=["self"]).select_related("tenant").filter(pk=pk).first():
+        if workspace := _locked.first(pk):
             return workspace
-        raise NotFound("The workspace was deleted.")
+        raise NotFound(DELETED)
 
     def lock_live(self, pk: uuid.UUID) -> "Workspace":
-        return self.live().lock(pk)
+        if (workspace := self.lock(pk)).deleted_at:
+            raise NotFound(DELETED)
+        return workspace
 
     def update(self, **values: Any) -> int:
         """Sets `unsettled_at` too, as `Workspace.save` does."""
         return super().update(**{"unsettled_at": timezone.now(), **values})
+
+
+@precompiled
+def _locked(pk: uuid.UUID | str) -> "models.QuerySet[Workspace]":
+    return Workspace.objects.select_for_update(no_key=True, of=["self"]).select_related("tenant").filter(pk=pk)
 
 
 class Workspace(Owned):

@@ -18,8 +18,8 @@ UNACKNOWLEDGED = Q(status=Status.INTERRUPTED, acknowledged_by="")
 
 
 def inbox_of(user: User) -> QuerySet[Run]:
-    tenants = dict(Tenant.objects.visible_to(user, Role.APPROVER).values_list("pk", "document__approval"))
-    if user.is_service_account or not tenants:
+    approving = Tenant.objects.visible_to(user, Role.APPROVER).values_list("pk", "document__approval")
+    if user.is_service_account or not (tenants := dict(approving)):
         return Run.objects.none()
     runs = Run.objects.not_hidden().filter(workspace__tenant__in=list(tenants))
     runs = runs.select_related("workspace__tenant").defer(*SEALED, "workspace__secrets")

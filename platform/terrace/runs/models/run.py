@@ -159,6 +159,19 @@ def _without_sealed(pk: uuid.UUID) -> "models.QuerySet[Run]":
     return Run.objects.defer(*SEALED).filter(pk=pk)
 
 
+def unfinished_runs(workspace: Workspace, kind: Kind) -> list["Run"]:
+    """Oldest first."""
+    runs = _unfinished(workspace.id, kind)
+    for run in runs:
+        run.workspace = workspace
+    return runs
+
+
+@precompiled
+def _unfinished(workspace_id: uuid.UUID, kind: str) -> "models.QuerySet[Run]":
+    return Run.objects.unfinished().filter(workspace=workspace_id, kind=kind).order_by("number")
+
+
 class WithoutPathChecks(models.Manager["Run"]):
     def get_queryset(self) -> RunQuerySet:
         return RunQuerySet(self.model, using=self._db).exclude(kind=Kind.PATH_CHECK)
