@@ -30,8 +30,6 @@ chaos: .venv/installed-dev
 
 bench: .venv/installed-dev
 	scripts/with-cluster $(BIN)/python -m benchmarks $(ARGS)
-	$(if $(ARGS),,scripts/with-cluster $(BIN)/python -m benchmarks lists)
-	$(if $(ARGS),,scripts/with-cluster $(BIN)/python -m benchmarks idle)
 
 check: .venv/installed-dev
 	$(BIN)/ruff check .

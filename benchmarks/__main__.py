@@ -1,6 +1,11 @@
 """Measures the chart against bare Jobs and against itself at a smaller size. It needs the cluster tier's variables."""
 
 import argparse
+import os
+import shlex
+import subprocess
+import sys
+import traceback
 
 from benchmarks import aws, cli, fan_out, growth, idle, inventory, pages, policies, runs
 from benchmarks.figures import HEADER
@@ -10,7 +15,6 @@ from benchmarks.stage import Stage
 ALONE = ("lists", "idle")
 # `burst` leaves much behind.
 MEASURES = {
-    "lists": pages.lists,
     "waiting": pages.while_waiting,
     "single": runs.single,
     "approval": runs.approval,
@@ -24,22 +28,32 @@ MEASURES = {
     "fan-out": fan_out.one_change_for_many,
     "backlog": runs.backlog,
     "burst": runs.burst,
+    "lists": pages.lists,
     "idle": idle.at_rest,
 }
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
-parser.add_argument(
-    "names", nargs="*", metavar="MEASURE", help=f"Of {', '.join(MEASURES)}. Default: all but {' and '.join(ALONE)}."
-)
-names = parser.parse_args().names or [name for name in MEASURES if name not in ALONE]
-if unknown := set(names) - MEASURES.keys():
+parser.add_argument("names", nargs="*", metavar="MEASURE", help=f"Of {', '.join(MEASURES)}. Default: all.")
+asked = parser.parse_args().names or MEASURES
+if unknown := set(asked) - MEASURES.keys():
     parser.error(f"there is no measure {', '.join(sorted(unknown))}")
-if len(names) > 1 and (alone := set(names) & set(ALONE)):
-    parser.error(f"{min(alone)} needs an installation of its own: run it alone")
+names = [name for name in MEASURES if name in asked]
+groups = [[name for name in names if name not in ALONE], *([name] for name in names if name in ALONE)]
 
-with Stage.opened() as stage:
-    print(HEADER)
-    for name in sorted(names, key=list(MEASURES).index):
-        for figure in MEASURES[name](stage):
-            print(figure, flush=True)
-    print("", *stage.notes, sep="\n")
+notes, failed = [], []
+print(HEADER)
+for number, group in enumerate(filter(None, groups)):
+    if number:
+        subprocess.run(shlex.split(os.environ["TERRACE_TEST_NEW_CLUSTER"]), check=True, capture_output=True)
+    with Stage.opened() as stage:
+        for name in group:
+            try:
+                for figure in MEASURES[name](stage):
+                    print(figure, flush=True)
+            except Exception:
+                # The others may have an hour's work to show.
+                traceback.print_exc()
+                failed.append(name)
+    notes += stage.notes
+print("", *notes, sep="\n")
+sys.exit(f"These measures failed: {', '.join(failed)}" if failed else 0)

@@ -77,6 +77,8 @@ def network_and_buckets(stage: Stage) -> Iterator[object]:
             stage.kubectl("delete", "jobs", "--all", "-n", stage.home)
             return seconds
 
+        # This fills the mirror, which repacks the provider in the next run.
+        whole_run(stage, tenant, code)
         sides = in_turns(lambda: whole_run(stage, tenant, code), bare, times=3, pause=SETTLE_SECONDS)
         note_runner(stage, tenant, "the AWS provider", code)
     yield Ratio("A VPC, three subnets and two buckets on the AWS provider; against a bare Job", *sides, 1)

@@ -13,7 +13,7 @@ from tests.support.waiting import eventually
 
 SMALL, LARGE = (max(round(size * SCALE), TENANTS) for size in (1000, 10_000))
 # Whole resyncs, so that each size gets as many.
-SECONDS = max(round(20 * SCALE), 4) * 15
+SECONDS = max(round(8 * SCALE), 4) * 15
 MOST_MIB, MOST_REPAIR_SECONDS, REPAIRS = 400, 30, 5
 # What Kubernetes writes by itself in a quiet cluster, and the check of this benchmark's own calls to the kubelet.
 NOT_TERRACES = re.compile(

@@ -15,6 +15,7 @@ from typing import NamedTuple, Self
 from urllib.parse import urlsplit
 
 from kubernetes import client, config, watch
+from urllib3.exceptions import HTTPError
 
 from tests.support.api import UNATTENDED, Tenant
 from tests.support.helm import NAMESPACE, Release
@@ -156,7 +157,9 @@ class Stage:
 
     def _watch_secrets(self) -> None:
         listing = client.CoreV1Api(self._kubernetes).list_secret_for_all_namespaces
-        for event in watch.Watch().stream(listing, label_selector="app.kubernetes.io/managed-by=terrace"):
-            word = base64.b64decode((event["raw_object"].get("data") or {}).get("word", "")).decode()
-            if word in self._arrivals:
-                self._arrivals[word].put(time.monotonic())
+        # It ends with the cluster.
+        with suppress(HTTPError):
+            for event in watch.Watch().stream(listing, label_selector="app.kubernetes.io/managed-by=terrace"):
+                word = base64.b64decode((event["raw_object"].get("data") or {}).get("word", "")).decode()
+                if word in self._arrivals:
+                    self._arrivals[word].put(time.monotonic())
