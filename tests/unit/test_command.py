@@ -184,7 +184,7 @@ def test_a_number_finds_a_drift_check_too(monkeypatch):
     assert "driftChecks=true" in server.seen[-1][0]
 
 
-def test_a_state_is_sent_again_while_terrace_says_that_it_is_busy_but_not_after_a_proxys_503(monkeypatch):
+def test_a_state_is_sent_again_while_terrace_says_that_it_is_busy_but_not_after_a_proxys_503(monkeypatch, capsys):
     refusal, pauses = {"detail": "Busy.", "errors": []}, []
     monkeypatch.setattr(client.time, "sleep", pauses.append)
     answers = [(503, refusal, {"Retry-After": "2"}), (429, refusal, {"Retry-After": "30"}), {"number": 1}]
@@ -196,3 +196,4 @@ def test_a_state_is_sent_again_while_terrace_says_that_it_is_busy_but_not_after_
             with pytest.raises(client.NoAnswer):
                 terrace.post("runs/", {})
     assert (server.bodies, pauses) == ([b"state"] * 3 + [b"{}"] * 2, [2, 30])
+    assert capsys.readouterr() == ("", "Waiting 30 s, because Terrace answered: Busy.\n")

@@ -12,6 +12,7 @@ import simplejson
 
 from terrace_cli.api.logins import Login, is_loopback
 from terrace_cli.errors import Code, Problem
+from terrace_cli.terminal import note
 
 # It takes as long to import as all the rest, and help and completion should be quick.
 if TYPE_CHECKING:
@@ -21,6 +22,8 @@ Document = dict[str, Any]
 Query = Mapping[str, str | int | list[str]] | None
 # A proxy in front of a restarting server can answer with these.
 TRANSIENT = {408, 425, 429}
+# A longer silence looks like a hang.
+QUIET_SECONDS = 5
 
 
 class NoAnswer(Problem):
@@ -94,7 +97,7 @@ class Client:
         import httpx
 
         file = options.get("content")
-        start, deadline = file.tell() if file else 0, time.monotonic() + self._seconds
+        start, began = file.tell() if file else 0, time.monotonic()
         try:
             while True:
                 with self._http.stream(method, path, **options) as response:
@@ -102,8 +105,10 @@ class Client:
                         yield response
                         return
                     pause = _asked_pause(response)
-                    if pause is None or time.monotonic() + pause > deadline:
+                    if pause is None or (waited := time.monotonic() + pause - began) > self._seconds:
                         raise self._problem(response)
+                    if waited > QUIET_SECONDS:
+                        note(f"Waiting {pause} s, because Terrace answered: {response.json()['detail']}")
                 time.sleep(pause)
                 if file:
                     file.seek(start)
