@@ -48,7 +48,7 @@ def test_approval_rules_are_told_in_words_with_the_workspaces_that_they_decide(c
 
     assert (
         "prod-* A plan needs 2 approvals from different people. Its authors cannot approve it. prod-db "
-        "terrace-acme:*-db A plan applies unattended. One that deletes or replaces anything needs 1 approval. "
+        "terrace-acme:*-db A plan applies unattended. One that deletes, replaces or forgets anything needs 1 approval. "
         "Its authors may approve it. dev-db "
         "Default A plan needs 1 approval. Its authors may approve it. web "
     ) in text_of(cast.viewer.browser().get(f"{ACME}approval/"))

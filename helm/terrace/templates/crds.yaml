@@ -86,7 +86,7 @@ spec:
                     minimum: 0
                     type: integer
                   requiredToDestroy:
-                    description: The fewest approvals for a plan that deletes or replaces a resource.
+                    description: The fewest approvals for a plan that deletes, replaces or forgets a resource.
                     maximum: 20
                     minimum: 0
                     type: integer
@@ -108,7 +108,7 @@ spec:
                           maximum: 20
                           minimum: 0
                           type: integer
-                          description: The fewest approvals for a plan that deletes or replaces a resource.
+                          description: The fewest approvals for a plan that deletes, replaces or forgets a resource.
                         allowSelf:
                           type: boolean
                           description: Whether a plan's authors may approve it.
@@ -3587,7 +3587,7 @@ spec:
                     maximum: 20
                     minimum: 0
                     type: integer
-                    description: The fewest approvals for a plan that deletes or replaces a resource.
+                    description: The fewest approvals for a plan that deletes, replaces or forgets a resource.
                   allowSelf:
                     type: boolean
                     description: Whether a plan's authors may approve it.

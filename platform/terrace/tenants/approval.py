@@ -19,7 +19,7 @@ class ApprovalChange(Schema):
     required: People | None = None
     """How many people must approve a plan. With 0, plans apply without approval."""
     required_to_destroy: People | None = None
-    """The fewest approvals for a plan that deletes or replaces a resource."""
+    """The fewest approvals for a plan that deletes, replaces or forgets a resource."""
     allow_self: bool | None = None
     """Whether a plan's authors may approve it."""
 
@@ -57,7 +57,7 @@ class ApprovalPolicy(Schema):
     required: People = 1
     """How many people must approve a plan. With 0, plans apply without approval."""
     required_to_destroy: People = 1
-    """The fewest approvals for a plan that deletes or replaces a resource."""
+    """The fewest approvals for a plan that deletes, replaces or forgets a resource."""
     # These two are not stored at their defaults, so that a tenant that was stored without them does not look changed.
     allow_self: bool = Field(True, exclude_if=bool)
     """Whether a plan's authors may approve it. The authors are whoever queued the run or changed its inputs since the

@@ -113,9 +113,9 @@ def _in_words(rule: RuleInForce) -> str:
     usual, destructive = rule.required_for(destructive=False), rule.required_for(destructive=True)
     sentences = [f"A plan needs {_people(usual)}." if usual else "A plan applies unattended."]
     if destructive > usual:
-        sentences.append(f"One that deletes or replaces anything needs {_people(destructive)}.")
+        sentences.append(f"One that deletes, replaces or forgets anything needs {_people(destructive)}.")
     elif not destructive:
-        sentences.append("So does one that deletes or replaces resources.")
+        sentences.append("So does one that deletes, replaces or forgets resources.")
     if destructive:
         sentences.append("Its authors may approve it." if rule.allow_self else "Its authors cannot approve it.")
     return " ".join(sentences)
