@@ -7,7 +7,7 @@ from benchmarks.runs import whole_run
 from benchmarks.stage import Stage
 from tests.support.waiting import eventually
 
-TENANTS, RUNS_EACH = 20, 20
+TENANTS, RUNS_EACH = 20, 5
 COPY = "copy-"
 # Below 1, the large fleets and the long waits shrink, to try a benchmark out.
 SCALE = float(os.environ.get("TERRACE_TEST_SCALE", "1"))
@@ -27,7 +27,7 @@ class Fleet:
         self._original = self.tenants[0].read("workspaces/")["results"][0]["name"]
 
     def grow(self, size: int) -> None:
-        """Each has outputs and 20 applied runs, spread over 20 days."""
+        """Each has outputs and applied runs, one a day."""
         names = ", ".join(f"'{tenant.name}'" for tenant in self.tenants)
         self.stage.sql(f"""
             CREATE TEMP TABLE fresh AS

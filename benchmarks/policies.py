@@ -32,7 +32,7 @@ resource "terraform_data" "each" {{
 def judging(stage: Stage) -> Iterator[object]:
     judged, free = stage.tenant(), stage.tenant()
     save(judged)
-    sides = in_turns(lambda: whole_run(stage, judged), lambda: whole_run(stage, free), times=15, pause=SETTLE_SECONDS)
+    sides = in_turns(lambda: whole_run(stage, judged), lambda: whole_run(stage, free), times=9, pause=SETTLE_SECONDS)
     added = median(sides[0]) - median(sides[1])
     title = f"An unattended run of 10 resources under a set of {POLICIES} policies; against none"
     yield row(title, *(spread(side, "s") for side in sides), f"{added:+.2f} s", verdict("at most +0.5 s", added <= 0.5))

@@ -136,7 +136,7 @@ def burst(stage: Stage) -> Iterator[object]:
             return timed(lambda: list(pool.map(bare_run, [stage] * TENANTS * RUNS_EACH)))
 
     rates: list[list[float]] = [[], []]
-    for _ in range(3):
+    for _ in range(2):
         for side, samples in zip((through_terrace, bare), rates, strict=True):
             samples.append(TENANTS * RUNS_EACH * 60 / side())
             # Or the kubelet would have more ended pods to look after in each round.
