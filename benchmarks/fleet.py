@@ -47,7 +47,7 @@ class Fleet:
               FROM fresh f JOIN runs_run r ON r.workspace_id = f.original, generate_series(1, {RUNS_EACH}) k,
                 jsonb_populate_record(r, jsonb_build_object(
                   'id', md5(f.id::text || k)::uuid, 'workspace_id', f.id, 'number', k,
-                  'changes_id', NULL, 'bundle_id', NULL,
+                  'changes_id', NULL, 'bundle_id', NULL, 'plan_json_id', NULL,
                   'created_at', now() - ({RUNS_EACH} - k) * interval '1 day' - n * interval '1 s')) copy;
             VACUUM ANALYZE;
         """)
