@@ -15,7 +15,7 @@ from django.test import Client
 
 from terrace.accounts import request_rate
 from terrace.config.asgi import application
-from terrace.core.db import lock_waits
+from terrace.core.db import session
 from terrace.runs import tasks
 from terrace.state.models import current_state
 from terrace.tfe.finding import public_id
@@ -32,11 +32,11 @@ def bounded(settings):
 
     def bound(seconds):
         settings.LOCK_WAIT_SECONDS = seconds
-        lock_waits.bound_lock_waits()
+        session.configure_sessions()
         connection.close()
 
     yield bound
-    connection_created.disconnect(lock_waits._bound)
+    connection_created.disconnect(session._configure)
     connection.close()
     connection.close_pool()
 
@@ -173,3 +173,10 @@ def test_without_redis_every_request_passes(cast, settings, monkeypatch):
     for _ in range(3):
         cast.viewer("GET", "tenants/")
     assert tries == [1]
+
+
+@with_real_locks
+def test_no_query_waits_for_a_compiler(bounded):
+    bounded(5)
+    with connection.cursor() as cursor:
+        assert cursor.execute("SHOW jit").fetchone() == ("off",)

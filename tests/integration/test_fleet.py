@@ -1,5 +1,6 @@
 """Finding workspaces across tenants, by their labels and descriptions."""
 
+import re
 from importlib import import_module
 
 import pytest
@@ -91,7 +92,7 @@ def test_an_outsider_learns_nothing(cast, labelled):
     assert not any(word in page.text for word in ("acme", "prod", "pci", "Orders"))
     for query in ("tenant=acme", "q=acme", "q=orders", "label=env=prod"):
         assert listed(cast.outsider, query) == []
-        assert browser.get(f"/?{query}").context["total"] == 0
+        assert str(browser.get(f"/?{query}").context["total"]) == "0"
 
 
 def test_the_rows_follow_the_spec(cast, labelled):
@@ -107,3 +108,24 @@ def test_the_rows_follow_the_spec(cast, labelled):
     Label.objects.all().delete()
     import_module("terrace.workspaces.migrations.0018_rows_for_stored_labels").store_labels(apps, None)
     assert set(Label.objects.values_list("workspace", "key", "value")) == rows
+
+
+def test_a_large_fleet_is_counted_up_to_a_limit_for_each_status(cast, waiting, monkeypatch):
+    for name, status in {"a": "Completed", "b": "Running", "c": "Completed", "d": "Failed", "e": "", "f": ""}.items():
+        cast.workspace(name, autoPlan=False)
+        Workspace.objects.filter(name=name).update(run_status=status)
+    for name in "gh":
+        cast.editor("POST", f"runs/{cast.workspace(name).runs.get().id}/cancel/")
+    browser = cast.viewer.browser()
+
+    def seen_with(most):
+        monkeypatch.setattr("terrace.ui.workspaces.by_status.MOST_COUNTED", most)
+        page = browser.get("/")
+        assert [row.name for row in page.context["workspaces"]] == ["app", "d", "b", "a", "c", "e", "f", "g", "h"]
+        chips = dict(re.findall(r'id="status-(\w+)".*?<b>(.*?)</b>', page.text))
+        return {status: count for status, count in chips.items() if count != "0"}
+
+    exact = {"WaitingForApproval": "1", "Failed": "1", "Running": "1", "Completed": "2", "none": "2", "canceled": "2"}
+    assert seen_with(9) == seen_with(3) == {"all": "9", **exact}
+    Workspace.objects.filter(name__in="efgh").update(run_status="Completed")
+    assert seen_with(3) == {"all": "6+", "WaitingForApproval": "1", "Failed": "1", "Running": "1", "Completed": "3+"}

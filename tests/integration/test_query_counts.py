@@ -12,12 +12,12 @@ from tests.support.modules import GREETING, state_file
 pytestmark = pytest.mark.exhaustive
 
 QUERIES = {
-    "/": 17,
-    "/?status=WaitingForApproval&q=w": 18,
-    "/?label=!team&group=env": 14,
+    "/": 18,
+    "/?status=WaitingForApproval&q=w": 19,
+    "/?label=!team&group=env": 15,
     "/new/bulk-action/?all=fleet": 10,
     "/api/v1/workspaces/": 3,
-    "/tenants/acme/": 13,
+    "/tenants/acme/": 14,
     "/inbox/": 9,
     "/api/v1/inbox/": 8,
     "/api/v1/runs/": 5,
@@ -91,7 +91,9 @@ def test_more_policy_sets_cost_a_page_no_query(cast, waiting):
     assert counts_with("a") == counts_with("b", "c")
 
 
-def test_pages_of_the_fleet_follow_on_from_each_other(cast, waiting, monkeypatch):
+@pytest.mark.parametrize("most_counted", [1, 3, 5])
+def test_pages_of_the_fleet_follow_on_from_each_other(cast, waiting, monkeypatch, most_counted):
+    monkeypatch.setattr("terrace.ui.workspaces.by_status.MOST_COUNTED", most_counted)
     monkeypatch.setattr("terrace.ui.workspaces.fleet.WORKSPACES_PER_PAGE", 2)
     for name in ("c", "a", "b", "d"):
         cast.workspace(name, autoPlan=False)

@@ -13,7 +13,7 @@ from django.conf import settings
 
 from terrace.config.asgi import application
 from terrace.config.env import refuse
-from terrace.core.db.lock_waits import bound_lock_waits
+from terrace.core.db.session import configure_sessions
 from terrace.core.http.runner_tls import ServerCertificate, pinned_ca
 from terrace.gateway.changes import end_waits
 from terrace.operations import metrics
@@ -60,7 +60,7 @@ def main() -> None:
     fd = options.fd
     tls = runner_context() if settings.RUNNER_TLS_DIR else None
     prepare()
-    bound_lock_waits()
+    configure_sessions()
     import_module(settings.ROOT_URLCONF)
     spare_the_collector()
     if fd is None:

@@ -11,7 +11,7 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "terrace.config.settings")
 # The checks import every view, which the worker never serves.
 os.environ.setdefault("CELERY_SKIP_CHECKS", "1")
 
-from terrace.core.db.lock_waits import bound_lock_waits
+from terrace.core.db.session import configure_sessions
 from terrace.core.heartbeat import beat
 from terrace.core.measures import TASK_DURATION, TASK_FAILURES
 from terrace.core.queue import app
@@ -48,7 +48,7 @@ def main() -> None:
     from terrace.operations.startup import prepare, spare_the_collector
 
     prepare()
-    bound_lock_waits()
+    configure_sessions()
     app.autodiscover_tasks(force=True)
     spare_the_collector()
     app.worker_main(["--quiet", "worker", "--without-gossip", "--without-mingle", "--without-heartbeat"])

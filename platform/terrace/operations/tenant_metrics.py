@@ -8,7 +8,7 @@ from django.utils import timezone
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from terrace.runs.models import Run
-from terrace.runs.public import SHOWN_STATUS, STATUS_WORDS, WAITING, approvable_among, runs_in_need_of_a_runner
+from terrace.runs.public import APPROVABLE, SHOWN_STATUS, STATUS_WORDS, WAITING, runs_in_need_of_a_runner
 from terrace.tenants.models import Tenant
 from terrace.workspaces.models import IS_DRIFTED, IS_UNDELIVERED, Workspace
 
@@ -55,7 +55,6 @@ def _by_status(tenants: Mapping[UUID, str]) -> Metric:
 
 
 def _waits() -> dict[UUID, float]:
-    runs = Run.objects.not_hidden()
-    oldest = runs.filter(approvable_among(runs)).values_list("workspace__tenant")
+    oldest = Run.objects.not_hidden().filter(APPROVABLE).values_list("workspace__tenant")
     now = timezone.now()
     return {pk: max((now - since).total_seconds(), 0) for pk, since in oldest.annotate(Min("status_changed_at"))}

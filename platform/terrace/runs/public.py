@@ -34,7 +34,7 @@ from terrace.runs.figures import Figures, figures_by_day
 from terrace.runs.gates import STATE_TURNED_UP, obstacle_to_approval, stale_gate, would_apply_unattended
 from terrace.runs.gates.approvals import ApprovalStatus, stated_reason, unacknowledged_interruption
 from terrace.runs.gates.groups import Group, GroupedInbox
-from terrace.runs.gates.inbox import UNACKNOWLEDGED, WAITING, approvable_among, inbox_of
+from terrace.runs.gates.inbox import APPROVABLE, UNACKNOWLEDGED, WAITING, inbox_of
 from terrace.runs.gates.policies import PolicyStatus
 from terrace.runs.gates.state_identity import BACKEND, LINEAGE, TERRACE, returns_to_terrace, unconfirmed_change
 from terrace.runs.jobs.adopted_state import KEPT_HERE
@@ -62,6 +62,6 @@ from terrace.runs.scheduling.dispatcher import runs_in_need_of_a_runner
 from terrace.runs.scheduling.waiting import SUSPENDED, queued_message
 from terrace.runs.secrets.exposure import audited_subjects
 from terrace.runs.secrets.history import find_evidence, find_run, notice_set_secrets
-from terrace.runs.shown_status import SHOWN_STATUS, STATUS_WORDS, STOPPED, shown_status, shows_status
+from terrace.runs.shown_status import SHOWN_STATUS, STATUS_WORDS, STOPPED, shown_status, shows_status, stored_as
 from terrace.runs.transitions import end_canceled, save
 from terrace.runs.workspace_status import PASSING_SECONDS, set_readiness

@@ -28,10 +28,15 @@ SHOWN_STATUS = Case(
 )
 
 
+def stored_as(status: str) -> list[str]:
+    """The values of `run_status` that a workspace can have while it shows that status."""
+    return [RunStatus.FAILED, ""] if status in STOPPED else [""] if status == NO_RUNS else [status]
+
+
 def shows_status(status: str) -> Q:
-    """For annotated workspaces. It also names the column's values, so that an index can find them."""
-    stored = [RunStatus.FAILED, ""] if status in STOPPED else [""] if status == NO_RUNS else [status]
-    return Q(run_status__in=stored, shown_status=status)
+    """For annotated workspaces. It names the column's values, so that an index can find them."""
+    stored = Q(run_status__in=stored_as(status))
+    return stored & Q(shown_status=status) if status in (RunStatus.FAILED, NO_RUNS, *STOPPED) else stored
 
 
 def shown_status(workspace: Workspace) -> str:

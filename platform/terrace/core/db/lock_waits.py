@@ -1,15 +1,12 @@
-"""No request or task waits for a lock without end. SQLite's one lock has a limit of its own, in config/env.py."""
+"""No request or task waits for a lock without end. session.py sets PostgreSQL's limit, config/env.py SQLite's."""
 
 import sqlite3
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
-from weakref import WeakSet
+from typing import TypeVar
 
 from django.conf import settings
 from django.db import OperationalError, connection, transaction
-from django.db.backends.base.base import BaseDatabaseWrapper
-from django.db.backends.signals import connection_created
 from psycopg.errors import DeadlockDetected, LockNotAvailable
 from psycopg_pool import PoolTimeout
 
@@ -18,20 +15,6 @@ T = TypeVar("T")
 # An engine repeats the write of a state only twice, so the server tries for this long each time.
 STATE_WAIT_SECONDS = 120
 BRIEF_SECONDS = 0.2
-
-_bounded = WeakSet[Any]()
-
-
-def bound_lock_waits() -> None:
-    """For the rest of this process. Migrations and an operator's commands take as long as they need."""
-    connection_created.connect(_bound)
-
-
-def _bound(connection: BaseDatabaseWrapper, **_: object) -> None:
-    # The pool lends the same connection many times. Poolers refuse this setting in the address.
-    if connection.vendor == "postgresql" and connection.connection not in _bounded:
-        connection.connection.execute(f"SET lock_timeout = '{settings.LOCK_WAIT_SECONDS}s'")
-        _bounded.add(connection.connection)
 
 
 def gave_up_waiting(error: BaseException | None) -> bool:

@@ -2,7 +2,7 @@
 
 from uuid import UUID
 
-from django.db.models import Count, Exists, OuterRef, Q, QuerySet
+from django.db.models import Case, Count, Exists, OuterRef, Q, QuerySet, When
 
 from terrace.accounts.models import User
 from terrace.runs.gates.approvals import ApprovalStatus
@@ -14,6 +14,8 @@ WAITING = Q(status=Status.NEEDS_APPROVAL, finished_at=None)
 HELD_UP = Q(workspace__state_lock__isnull=False) | Q(workspace__document__suspend=True) | ~Q(policy_wait="")
 # Every `terraform apply` stands at its question for a moment, which is no work for an approver yet.
 HELD_UP |= Q(awaits_confirmation=True)
+# `~HELD_UP` would be NULL for a spec without `suspend`.
+APPROVABLE = WAITING & Q(Case(When(HELD_UP, then=False), default=True))
 UNACKNOWLEDGED = Q(status=Status.INTERRUPTED, acknowledged_by="")
 
 
@@ -25,7 +27,7 @@ def inbox_of(user: User) -> QuerySet[Run]:
     runs = runs.select_related("workspace__tenant").defer(*SEALED, "workspace__secrets")
     may_bar = [pk for pk, approval in tenants.items() if "allowSelf" in str(approval)]
     settled = [*_barred(runs, user, may_bar), *_answered(runs, user)]
-    return runs.filter((approvable_among(runs) & ~Q(pk__in=settled)) | _to_override(user) | UNACKNOWLEDGED)
+    return runs.filter((APPROVABLE & ~Q(pk__in=settled)) | _to_override(user) | UNACKNOWLEDGED)
 
 
 def _to_override(user: User) -> Q:
@@ -41,10 +43,6 @@ def _to_override(user: User) -> Q:
     return waiting & Q(
         Exists(of_tenant) | ~Exists(of_platform), workspace__tenant__in=Tenant.objects.visible_to(user, Role.ADMIN)
     )
-
-
-def approvable_among(runs: QuerySet[Run]) -> Q:
-    return WAITING & ~Q(pk__in=runs.filter(WAITING, HELD_UP).values("pk"))
 
 
 def _barred(runs: QuerySet[Run], user: User, tenants: list[UUID]) -> list[UUID]:

@@ -300,6 +300,9 @@ class Run(models.Model):
                 name="unacknowledged_runs",
             ),
             models.Index(fields=["-created_at"], name="newest_runs"),
+            # A list of runs with a rare status or kind would otherwise read them all.
+            models.Index(fields=["status", "-created_at"], condition=~Q(status=Status.APPLIED), name="runs_by_status"),
+            models.Index(fields=["-created_at"], condition=Q(kind=Kind.DRIFT_CHECK), name="newest_drift_checks"),
             models.Index(fields=["finished_at"], condition=Q(kind=Kind.PATH_CHECK), name="path_checks"),
             models.Index(fields=["workspace"], condition=Q(keeps_secrets=True), name="runs_with_secrets"),
             models.Index(fields=["workspace"], condition=Q(plan_json__isnull=False), name="runs_with_json_plans"),

@@ -4,12 +4,12 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any
 
 from django.conf import settings
 from django.contrib import messages
 from django.core.paginator import Page, Paginator
-from django.db.models import Model, QuerySet
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
@@ -114,22 +114,8 @@ def choice(request: HttpRequest, name: str, choices: Collection[str]) -> str:
     return chosen
 
 
-Row = TypeVar("Row", bound=Model)
-
-
 def paged(request: HttpRequest, rows: QuerySet[Any] | Sequence[Any], size: int) -> Page[Any]:
     return Paginator(rows, size).get_page(query(request, "page"))
-
-
-def page_of(rows: QuerySet[Row], size: int, number: str, *, total: int | None = None) -> Page[Row]:
-    """Sorts keys alone, which an index can hold, and reads whole rows only for the page."""
-    pages = Paginator(rows, size)
-    if total is not None:
-        pages.count = total
-    page = pages.get_page(number)
-    start = (page.number - 1) * size
-    page.object_list = rows.filter(pk__in=rows.values("pk")[start : start + size])
-    return page
 
 
 def installation(request: HttpRequest) -> dict[str, bool]:

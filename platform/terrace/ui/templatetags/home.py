@@ -5,11 +5,11 @@ from datetime import date
 from typing import Any
 
 from django import template
-from django.db.models import Q
 from django.template.defaultfilters import pluralize
 
 from terrace.accounts.models import User
-from terrace.runs.public import SHOWN_STATUS, Figures, figures_by_day
+from terrace.core.db.counting import Counted, count_up_to
+from terrace.runs.public import SHOWN_STATUS, Figures, figures_by_day, shows_status
 from terrace.tenants.models import Tenant
 from terrace.workspaces.models import IS_DRIFTED, IS_UNDELIVERED, RunStatus, Workspace
 
@@ -19,8 +19,8 @@ MOST_COUNTED = 1000
 CHART_HEIGHT = 100
 # Each has an index, and the filter of the fleet's list that shows the same workspaces.
 CONCERNS = [
-    ("Waiting for approval", "wait", "status=WaitingForApproval", Q(run_status=RunStatus.WAITING_FOR_APPROVAL)),
-    ("Failing", "bad", "status=Failed", Q(run_status=RunStatus.FAILED, shown_status=RunStatus.FAILED)),
+    ("Waiting for approval", "wait", "status=WaitingForApproval", shows_status(RunStatus.WAITING_FOR_APPROVAL)),
+    ("Failing", "bad", "status=Failed", shows_status(RunStatus.FAILED)),
     ("Drifted", "wait", "only=drifted", IS_DRIFTED),
     ("Outputs not delivered", "bad", "only=undelivered", IS_UNDELIVERED),
 ]
@@ -31,8 +31,7 @@ class Concern:
     label: str
     tone: str
     query: str
-    count: int
-    is_more: bool
+    count: Counted
 
 
 @dataclass(frozen=True)
@@ -46,10 +45,10 @@ class Bar:
 @register.inclusion_tag("parts/home.html")
 def overview(user: User, inbox_size: int) -> dict[str, Any]:
     workspaces = Workspace.objects.visible_to(user).alias(shown_status=SHOWN_STATUS).values("tenant")
-    concerns = []
-    for label, tone, query, found_by in CONCERNS:
-        count = workspaces.filter(found_by)[: MOST_COUNTED + 1].count()
-        concerns.append(Concern(label, tone, query, min(count, MOST_COUNTED), count > MOST_COUNTED))
+    concerns = [
+        Concern(label, tone, query, count_up_to(MOST_COUNTED, workspaces.filter(found_by)))
+        for label, tone, query, found_by in CONCERNS
+    ]
     days = figures_by_day(Tenant.objects.visible_to(user))
     busiest = max(figures.runs for figures in days.values())
     total = sum(days.values(), Figures())

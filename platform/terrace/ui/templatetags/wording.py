@@ -4,6 +4,7 @@ from django import template
 from django.utils import timezone
 from django.utils.timesince import timesince
 
+from terrace.core.db.counting import Counted
 from terrace.runs.models import PolicyWait, Run
 from terrace.runs.public import STATUS_WORDS, AttributeChange, OutputChange, shown_status
 from terrace.state.comparison import ValueDifference
@@ -79,6 +80,11 @@ def cause(run: Run) -> str:
 
 
 register.filter(shown_status)
+
+
+@register.filter
+def in_digits(count: int | Counted) -> str:
+    return str(count if isinstance(count, Counted) else Counted(count))
 
 
 @register.filter

@@ -13,7 +13,7 @@ from terrace.accounts.models import User
 from terrace.core.errors import Conflict
 from terrace.editing.api.tenants import NewTenant
 from terrace.editing.tenants import TENANT_ADMIN_FIELDS, create_tenant, delete_tenant, update_tenant
-from terrace.runs.public import SHOWN_STATUS
+from terrace.runs.public import SHOWN_STATUS, shows_status
 from terrace.tenants.models import Role, Tenant
 from terrace.tenants.specs import TenantSpec
 from terrace.tenants.status import status_of
@@ -40,8 +40,8 @@ def listing(request: HttpRequest, user: User) -> HttpResponse:
         row["tenant"]: row
         for row in counted.annotate(
             total=Count("pk"),
-            waiting=Count("pk", Q(run_status=RunStatus.WAITING_FOR_APPROVAL)),
-            failed=Count("pk", Q(shown_status=RunStatus.FAILED)),
+            waiting=Count("pk", shows_status(RunStatus.WAITING_FOR_APPROVAL)),
+            failed=Count("pk", shows_status(RunStatus.FAILED)),
         )
     }
     roles = {

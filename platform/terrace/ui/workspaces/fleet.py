@@ -1,25 +1,27 @@
 """Every workspace that a person can see, or one tenant's, with the filters in the URL."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from django.db.models import Case, Count, F, FilteredRelation, Q, QuerySet, When
+from django.core.paginator import Page, Paginator
+from django.db.models import Count, F, FilteredRelation, Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from terrace.accounts.models import User
+from terrace.core.db.counting import Counted, count_up_to
 from terrace.core.errors import Invalid
 from terrace.fleet.filters import DRIFT, TRAITS, Filter, VisibleTenant, tenants_of
-from terrace.runs.public import STATUS_WORDS, STOPPED
+from terrace.runs.public import STATUS_WORDS, STOPPED, shows_status
 from terrace.tenants.models import Role, Tenant, TenantQuerySet
-from terrace.ui.common.pages import page, page_of, query
+from terrace.ui.common.pages import page, query
+from terrace.ui.workspaces.by_status import URGENT, count_by_status, urgent_first
 from terrace.workspaces.models import HAS_DRIFT_FINDING, IS_DRIFTED, RunStatus
 from terrace.workspaces.specs import LABEL_KEY
 
 WORKSPACES_PER_PAGE, MOST_GROUPS = 50, 50
-URGENT = (RunStatus.WAITING_FOR_APPROVAL, RunStatus.FAILED, RunStatus.RUNNING)
 STATUSES = {status: STATUS_WORDS[status] for status in (*URGENT, *STATUS_WORDS)}
-URGENCY = Case(*(When(shown_status=status, then=rank) for rank, status in enumerate(URGENT)), default=len(URGENT))
 
 
 def editable_tenants(user: User) -> TenantQuerySet:
@@ -35,21 +37,20 @@ def show(request: HttpRequest, user: User, tenant: str = "") -> HttpResponse:
     chosen, group = Filter.of(asked), query(request, "group")
     findings = replace(chosen, status="", trait="").among(tenants).filter(HAS_DRIFT_FINDING)
     drift = findings.aggregate(**{key: Count("pk", filter=found_by) for key, (_, found_by) in DRIFT.items()})
-    counts = dict(replace(chosen, status="").among(tenants).values_list("shown_status").annotate(Count("pk")))
-    total = sum(counts.values())
-    matching = counts.get(chosen.status, 0) if chosen.status else total
-    rows = chosen.among(tenants).defer("secrets", "document").order_by(URGENCY, "tenant__name", "name")
-    rows = rows.annotate(suspend=F("document__suspend"), labels=F("document__labels"))
-    shown = page_of(rows, WORKSPACES_PER_PAGE, query(request, "page"), total=matching)
+    counts = count_by_status(replace(chosen, status="").among(tenants))
+    total = sum(counts.values(), Counted())
+    matching, shown = _page(
+        chosen.among(tenants), query(request, "page"), counts[chosen.status] if chosen.status else total, counts
+    )
     context = {
         "tenant": found,
         "workspaces": shown,
         "total": total,
         "matching": matching,
         "counts": [
-            (key, label, counts.get(key, 0))
+            (key, label, counts[key])
             for key, label in STATUSES.items()
-            if key not in STOPPED or key in counts or key == chosen.status
+            if key not in STOPPED or counts[key] or key == chosen.status
         ],
         "drift": [(key, label, drift[key]) for key, (label, _) in DRIFT.items() if drift[key] or key == chosen.trait],
         "tenants": tenants,
@@ -66,6 +67,23 @@ def show(request: HttpRequest, user: User, tenant: str = "") -> HttpResponse:
     return render(request, "tenant/workspaces.html" if found else "workspaces.html", context)
 
 
+def _page(
+    workspaces: QuerySet[Any], asked: str, size: Counted, counts: Mapping[str, Counted]
+) -> tuple[Counted, Page[Any]]:
+    """Where a count was cut off, it goes on to the end of the page that is asked for, so every row can be reached."""
+    number = int(asked) if asked.isdecimal() and len(asked) < 10 else 1
+    if size.is_cut_off and size.number <= (end := number * WORKSPACES_PER_PAGE):
+        size = count_up_to(end + 1, workspaces.values("tenant"))
+    shown: Page[Any] = Paginator(range(size.number), WORKSPACES_PER_PAGE).get_page(number)
+    ids = urgent_first(workspaces, shown.end_index(), counts)[shown.start_index() - 1 :]
+    rows = workspaces.defer("secrets", "document").annotate(
+        suspend=F("document__suspend"), labels=F("document__labels")
+    )
+    found = rows.in_bulk(ids)
+    shown.object_list = [found[pk] for pk in ids if pk in found]
+    return size, shown
+
+
 def _groups(workspaces: QuerySet[Any], key: str) -> dict[str, Any]:
     """The largest, each with the selector that finds it."""
     if not LABEL_KEY.holds(key):
@@ -73,8 +91,8 @@ def _groups(workspaces: QuerySet[Any], key: str) -> dict[str, Any]:
     labelled = workspaces.annotate(label=FilteredRelation("label_rows", condition=Q(label_rows__key=key)))
     groups = labelled.values(value=F("label__value")).annotate(
         size=Count("pk"),
-        waiting=Count("pk", filter=Q(run_status=RunStatus.WAITING_FOR_APPROVAL)),
-        failed=Count("pk", filter=Q(shown_status=RunStatus.FAILED)),
+        waiting=Count("pk", filter=shows_status(RunStatus.WAITING_FOR_APPROVAL)),
+        failed=Count("pk", filter=shows_status(RunStatus.FAILED)),
     )
     # Apart, so that both read only indexes.
     drifted = dict(labelled.filter(HAS_DRIFT_FINDING, IS_DRIFTED).values_list("label__value").annotate(Count("pk")))
