@@ -54,7 +54,8 @@ COPY platform/terrace_masking platform/terrace_masking
 COPY platform/terrace_protocol platform/terrace_protocol
 COPY platform/terrace platform/terrace
 RUN python3 -m compileall -q platform
-ENV PATH=/opt/venv/bin:$PATH
+# glibc would give each thread an arena, and each arena keeps what a busy moment has freed.
+ENV PATH=/opt/venv/bin:$PATH MALLOC_ARENA_MAX=2
 USER 65532:65532
 EXPOSE 8000
 ENTRYPOINT ["tini", "--"]

@@ -12,9 +12,8 @@ from benchmarks.figures import HEADER
 from benchmarks.stage import Stage
 
 # Each needs an installation of its own, and leaves a large fleet in it.
-ALONE = ("lists", "idle")
-# `burst` leaves much behind.
-MEASURES = {
+ALONE = {"idle": idle.at_rest, "lists": pages.lists, "burst": runs.burst}
+MEASURES = ALONE | {
     "waiting": pages.while_waiting,
     "single": runs.single,
     "approval": runs.approval,
@@ -27,9 +26,6 @@ MEASURES = {
     "inventory": inventory.searches,
     "fan-out": fan_out.one_change_for_many,
     "backlog": runs.backlog,
-    "burst": runs.burst,
-    "lists": pages.lists,
-    "idle": idle.at_rest,
 }
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
@@ -38,7 +34,7 @@ asked = parser.parse_args().names or MEASURES
 if unknown := set(asked) - MEASURES.keys():
     parser.error(f"there is no measure {', '.join(sorted(unknown))}")
 names = [name for name in MEASURES if name in asked]
-groups = [[name for name in names if name not in ALONE], *([name] for name in names if name in ALONE)]
+groups = [*([name] for name in names if name in ALONE), [name for name in names if name not in ALONE]]
 
 notes, failed = [], []
 print(HEADER)

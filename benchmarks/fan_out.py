@@ -23,7 +23,7 @@ from tests.support.waiting import eventually
 
 NEEDS_A_POD = {"inline": "#", "runner": {"nodeSelector": {"a": "b"}}}
 UPSTREAM = 'variable "v" {}\noutput "v" { value = var.v }'
-ROUNDS, PAUSE_SECONDS, PATIENCE_SECONDS = 3, 0.1, 1800
+EDITS, ROUNDS, PAUSE_SECONDS, PATIENCE_SECONDS = 5, 3, 0.1, 1800
 BEHIND = """
     SELECT EXISTS (SELECT FROM runs_run WHERE finished_at IS NULL) OR EXISTS (SELECT FROM workspaces_fanout) OR EXISTS (
       SELECT FROM workspaces_dependency d JOIN workspaces_workspace w ON w.id = d.workspace_id
@@ -127,7 +127,7 @@ def one_change_for_many(_: object, sets: int = 1000, dependants: int = 500) -> I
 
 def _measure(scene: Scene, sets: int, dependants: int) -> Iterator[object]:
     shared = [scene.with_a_set(size) for size in (sets, sets // 10)]
-    answers = [[scene.answer_to_an_edit(each) for each in shared] for _ in range(ROUNDS)]
+    answers = [[scene.answer_to_an_edit(each) for each in shared] for _ in range(EDITS)]
     title = f"Editing a set, until the answer, at {sets:,} workspaces; against {sets // 10:,}"
     yield Ratio(title, *map(list, zip(*answers, strict=True)), 2)
 

@@ -13,8 +13,8 @@ from terrace.core.errors import Conflict, Invalid
 from terrace.core.queue import Task, enqueue_on_commit
 from terrace.editing.spec_changes import tenant_changes
 from terrace.outputs.sharing import wake_consumers
-from terrace.runs.models import Run
-from terrace.runs.public import UNACKNOWLEDGED, recount_tenant, unacknowledged_interruption
+from terrace.runs.models import UNACKNOWLEDGED, Run
+from terrace.runs.public import recount_tenant, unacknowledged_interruption
 from terrace.state.models import StateVersion, resource_count
 from terrace.tenants import service_accounts
 from terrace.tenants.models import GroupRole, Member, Role, RunNamespace, Tenant, tenant_deleting

@@ -34,7 +34,7 @@ from terrace.runs.figures import Figures, figures_by_day
 from terrace.runs.gates import STATE_TURNED_UP, obstacle_to_approval, stale_gate, would_apply_unattended
 from terrace.runs.gates.approvals import ApprovalStatus, stated_reason, unacknowledged_interruption
 from terrace.runs.gates.groups import Group, GroupedInbox
-from terrace.runs.gates.inbox import APPROVABLE, UNACKNOWLEDGED, WAITING, inbox_of
+from terrace.runs.gates.inbox import APPROVABLE, WAITING, inbox_of
 from terrace.runs.gates.policies import PolicyStatus
 from terrace.runs.gates.state_identity import BACKEND, LINEAGE, TERRACE, returns_to_terrace, unconfirmed_change
 from terrace.runs.jobs.adopted_state import KEPT_HERE

@@ -17,7 +17,7 @@ from terrace.core.queue import Task, enqueue_on_commit
 from terrace.outputs.actions import record_outputs
 from terrace.outputs.content import under_module_names
 from terrace.outputs.models import OutputSet
-from terrace.runs.models import Kind, Status
+from terrace.runs.models import UNACKNOWLEDGED, Kind
 from terrace.runs.public import (
     BACKEND,
     LINEAGE,
@@ -200,7 +200,7 @@ def make_current(
     state_changed(
         workspace, f"{deed}.", pause=None if version.origin == VersionOrigin.ADOPTION else PAUSE_AFTER_A_WRITE
     )
-    for run in workspace.runs.filter(status=Status.INTERRUPTED, acknowledged_by=""):
+    for run in workspace.runs.filter(UNACKNOWLEDGED):
         note_leftovers(run)
     return version
 

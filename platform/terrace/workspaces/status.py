@@ -184,7 +184,8 @@ def _readiness(workspace: Workspace) -> tuple[str, Condition]:
     if refused := workspace.manifest_condition:
         return RunStatus.FAILED.value, refused
     hint = " Send the code with `terrace apply`." if workspace.document.get("upload") else ""
-    status, message = workspace.run_status, workspace.run_report.get("message", f"Nothing has run yet.{hint}")
+    status = workspace.run_status
+    message = workspace.run_report.get("message", f"No run has given a result yet.{hint}")
     if workspace.shows_readiness:
         return status, condition("Ready", False, workspace.readiness, NOT_READY[workspace.readiness])
     holds = {RunStatus.COMPLETED.value: True, RunStatus.FAILED.value: False}.get(status)

@@ -4,7 +4,7 @@ from typing import Any
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from terrace.runs.models import Run, Status
+from terrace.runs.models import UNACKNOWLEDGED, Run, Status
 from terrace.runs.models.run import IS_COMPLETE
 from terrace.workspaces.execution_inputs import execution_inputs
 from terrace.workspaces.inputs import Level, closed_sets, inputs_of
@@ -13,7 +13,7 @@ from terrace.workspaces.references import Document, References
 
 # Or found nothing to apply.
 BEGAN_TO_APPLY = Q(applier_id__isnull=False) | Q(status=Status.NO_CHANGES)
-IN_USE = Q(finished_at=None) | Q(status=Status.INTERRUPTED, acknowledged_by="")
+IN_USE = Q(finished_at=None) | UNACKNOWLEDGED
 CLAIMS = {"persistentVolumeClaim", "ephemeral"}
 CAN_BE_OPTIONAL = {"secret", "configMap", "secretKeyRef", "configMapKeyRef"}
 

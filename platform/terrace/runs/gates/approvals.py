@@ -14,7 +14,7 @@ from terrace.audit.models import KUBERNETES, SYSTEM
 from terrace.core.db.precompiled import precompiled
 from terrace.core.errors import Forbidden
 from terrace.runs.gates.policies import PolicyStatus
-from terrace.runs.models import SEALED, Approval, Kind, Run, Status, Trigger
+from terrace.runs.models import SEALED, UNACKNOWLEDGED, Approval, Kind, Run, Status, Trigger
 from terrace.runs.readiness import last_complete_commit
 from terrace.tenants.approval import RuleInForce
 from terrace.tenants.models import Role
@@ -186,7 +186,7 @@ def unacknowledged_interruption(workspace: Workspace) -> Run | None:
 
 @precompiled
 def _unacknowledged(workspace_id: UUID) -> QuerySet[Run]:
-    runs = Run.listed.filter(workspace=workspace_id, status=Status.INTERRUPTED, acknowledged_by="")
+    runs = Run.listed.filter(UNACKNOWLEDGED, workspace=workspace_id)
     return runs.defer(*SEALED).order_by("pk")[:1]
 
 

@@ -6,7 +6,7 @@ from django.db.models import Case, Count, Exists, OuterRef, Q, QuerySet, When
 
 from terrace.accounts.models import User
 from terrace.runs.gates.approvals import ApprovalStatus
-from terrace.runs.models import SEALED, Approval, PolicyWait, Run, Status, Verdict
+from terrace.runs.models import SEALED, UNACKNOWLEDGED, Approval, PolicyWait, Run, Status, Verdict
 from terrace.tenants.models import Role, Tenant
 
 WAITING = Q(status=Status.NEEDS_APPROVAL, finished_at=None)
@@ -16,7 +16,6 @@ HELD_UP = Q(workspace__state_lock__isnull=False) | Q(workspace__document__suspen
 HELD_UP |= Q(awaits_confirmation=True)
 # `~HELD_UP` would be NULL for a spec without `suspend`.
 APPROVABLE = WAITING & Q(Case(When(HELD_UP, then=False), default=True))
-UNACKNOWLEDGED = Q(status=Status.INTERRUPTED, acknowledged_by="")
 
 
 def inbox_of(user: User) -> QuerySet[Run]:

@@ -13,6 +13,7 @@ from terrace.runs.models.run import (
     SEALED,
     SEALED_IN_RUN,
     SUCCEEDED,
+    UNACKNOWLEDGED,
     Kind,
     PolicyWait,
     Run,

@@ -101,6 +101,7 @@ HOLDS_WORKSPACE = [Status.PLANNING, Status.NEEDS_APPROVAL, Status.APPLYING]
 # Such a run has brought all of the workspace in line with its code.
 IS_COMPLETE = Q(status__in=SUCCEEDED, is_partial=False)
 
+UNACKNOWLEDGED = Q(status=Status.INTERRUPTED, acknowledged_by="")
 SEALED = ("inputs", "reported_secrets", "provenance", "diagnostics", "leftovers", "plan_facts")
 SEALED_IN_RUN = [f"run__{field}" for field in SEALED]
 
@@ -294,11 +295,7 @@ class Run(models.Model):
         indexes = [
             models.Index(fields=["workspace", "number"], name="runs_in_order"),
             models.Index(fields=["status"], condition=Q(finished_at=None), name="unfinished_runs"),
-            models.Index(
-                fields=["workspace"],
-                condition=Q(status=Status.INTERRUPTED, acknowledged_by=""),
-                name="unacknowledged_runs",
-            ),
+            models.Index(fields=["workspace"], condition=UNACKNOWLEDGED, name="unacknowledged_runs"),
             models.Index(fields=["-created_at"], name="newest_runs"),
             # A list of runs with a rare status or kind would otherwise read them all.
             models.Index(fields=["status", "-created_at"], condition=~Q(status=Status.APPLIED), name="runs_by_status"),
