@@ -130,11 +130,12 @@ class PlanReport(Schema):
     has_changes: bool
     plan_sha256: str = Field(pattern="^[0-9a-f]{64}$")
     commit: str = Field(pattern=COMMIT_OR_NONE)
-    engine_version: str = Field(pattern=r"^[-+.\w]{1,64}$")
+    # Not `\w`, which pydantic takes for every letter in Unicode. Counted 64 times, that costs a process megabytes.
+    engine_version: str = Field(pattern="^[-+.A-Za-z0-9_]{1,64}$")
     plan: Plan
     changes_digest: str = Field("", pattern="^([0-9a-f]{64})?$")
     """Of the real changes. It would confirm a guess at a secret, so it is never stored."""
-    backend: str = Field("local", pattern=r"^\w{1,64}$")
+    backend: str = Field("local", pattern="^[A-Za-z0-9_]{1,64}$")
     external_state: str = ""
     is_partial: bool = False
     secrets: list[str] = []
