@@ -86,7 +86,7 @@ web:
 worker:
   replicas: 1
   resources:
-    requests: {cpu: 200m, memory: 160Mi, ephemeral-storage: 1Gi}
+    requests: {cpu: 200m, memory: 192Mi, ephemeral-storage: 1Gi}
     # Leaves room for three policies at their own limit of memory.
     limits: {memory: 2560Mi}
   podAnnotations: {}
