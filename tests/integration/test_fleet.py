@@ -5,6 +5,8 @@ from importlib import import_module
 
 import pytest
 from django.apps import apps
+from django.core.paginator import Paginator
+from django.template.loader import render_to_string
 
 from terrace.workspaces.models import Label, Workspace
 from tests.support.modules import GREETING
@@ -129,3 +131,18 @@ def test_a_large_fleet_is_counted_up_to_a_limit_for_each_status(cast, waiting, m
     assert seen_with(9) == seen_with(3) == {"all": "9", **exact}
     Workspace.objects.filter(name__in="efgh").update(run_status="Completed")
     assert seen_with(3) == {"all": "6+", "WaitingForApproval": "1", "Failed": "1", "Running": "1", "Completed": "3+"}
+
+    monkeypatch.setattr("terrace.ui.workspaces.fleet.WORKSPACES_PER_PAGE", 4)
+    pages = [browser.get(f"/?page={number}").context["workspaces"] for number in (0, 2, 99)]
+    assert [(page.number, len(page), page.has_next()) for page in pages] == [(1, 4, True), (2, 4, True), (3, 1, False)]
+
+
+def test_the_pager_writes_its_numbers_alike(rf):
+    context = {"page": Paginator(range(2000), 50).page(21), "request": rf.get("/")}
+    assert "1,001–1,050 of 2,000" in render_to_string("cotton/pager.html", context, context["request"])  # noqa: RUF001
+
+
+def test_a_selection_that_is_too_large_is_refused_without_its_size(cast, labelled, monkeypatch):
+    """The inventory stops looking at one more than the limit."""
+    monkeypatch.setattr("terrace.fleet.bulk.actions.MOST_WORKSPACES", 1)
+    assert "<h1>Too many workspaces are selected</h1>" in cast.editor.browser().get("/new/bulk-action/?all=fleet").text

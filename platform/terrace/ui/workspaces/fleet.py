@@ -71,7 +71,7 @@ def _page(
     workspaces: QuerySet[Any], asked: str, size: Counted, counts: Mapping[str, Counted]
 ) -> tuple[Counted, Page[Any]]:
     """Where a count was cut off, it goes on to the end of the page that is asked for, so every row can be reached."""
-    number = int(asked) if asked.isdecimal() and len(asked) < 10 else 1
+    number = max(int(asked), 1) if asked.isdecimal() and len(asked) < 10 else 1
     if size.is_cut_off and size.number <= (end := number * WORKSPACES_PER_PAGE):
         size = count_up_to(end + 1, workspaces.values("tenant"))
     shown: Page[Any] = Paginator(range(size.number), WORKSPACES_PER_PAGE).get_page(number)
