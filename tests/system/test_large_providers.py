@@ -10,12 +10,15 @@ import pytest
 from terrace.mirror.repacked import LEAST_BYTES
 from tests.support.api import UNATTENDED
 from tests.support.hosts import OTHER_PLATFORM, provider_package, zipped
-from tests.support.modules import running
 from tests.support.tiers import further
 from tests.system.test_registries import LOCK, TERRAFORM, TOFU, pet
 
 UNPACKED = "the runner has unpacked it"
-SHOW_LOCK = running(f"echo lock $(sha256sum {LOCK})")
+# Terraform 1.3 has no `terraform_data`.
+SHOW_LOCK = f"""resource "random_pet" "show" {{
+  provisioner "local-exec" {{ command = "echo lock $(sha256sum {LOCK})" }}
+}}
+"""
 FOREIGN_H1 = f"h1:{'A' * 43}="
 
 
