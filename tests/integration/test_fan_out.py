@@ -3,6 +3,7 @@
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
+from django.urls import reverse
 
 from terrace.core import queue
 from terrace.core.errors import Conflict
@@ -107,6 +108,36 @@ def test_a_plan_from_the_old_value_cannot_be_approved_before_the_worker_comes(ca
     work(cast)
     assert (waiting.run.status, pending_values()) == ("superseded", [("app", "new")])
     assert Run.objects.pending().get().actor == "editor"
+
+
+def test_a_plan_from_the_old_value_leaves_the_inbox_at_once_and_is_superseded_first(cast, edit, runner_for):
+    for name in "abc":
+        cast.workspace(name)
+    last = runner_for(cast.workspace("z")).plan()
+    assert len(cast.approver("GET", "inbox/")["results"]) == 1
+
+    edit("new")
+
+    assert (last.run.status, cast.approver("GET", "inbox/")["results"]) == ("needs_approval", [])
+    assert fan_out.take_batch(cast.tenant.id)
+    assert [name for name, value in pending_values() if value == "new"] == ["z"]
+    work(cast)
+    assert pending_values() == [(name, "new") for name in "abcz"]
+
+
+def test_a_page_says_that_the_worker_has_yet_to_come(cast, edit, fleet):
+    fleet.add("app")
+    fleet.apply("app", id="1")
+    edit("new")
+    assert "has not reached this one" in cast.viewer.browser().get(f"/{APP}").text
+    work(cast)
+    assert "has not reached this one" not in cast.viewer.browser().get(f"/{APP}").text
+
+
+def test_a_sets_page_says_how_many_workspaces_it_leaves_out(cast, edit):
+    for number in range(10, 42):
+        cast.workspace(f"w{number}", autoPlan=False)
+    assert "w39</a> and 2 more." in cast.editor.browser().get(reverse("set", args=["acme", "all"])).text
 
 
 def test_no_run_starts_or_applies_from_the_old_value(cast, edit, fleet):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Sequence
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import F, QuerySet, Value
+from django.db.models import F, Q, QuerySet, Value
 
 from terrace.accounts.models import User
 from terrace.core.db.expressions import WithKey
@@ -27,6 +27,7 @@ logger = logging.getLogger(__name__)
 
 # SQLite limits the parameters of a statement.
 NAMES_PER_STATEMENT = 10_000
+HAS_WAITING_PLAN = Q(pk__in=Run.objects.filter(WAITING).values("workspace"))
 
 
 def set_edited(
@@ -81,6 +82,10 @@ def take_batch(tenant_id: UUID | str) -> bool:
         # the other's.
         fan_outs.filter(kind=fan_out.kind, pk__gt=fan_out.pk).delete()
     due = _due(fan_out)
+    # Lists offer a waiting plan for review until it is superseded, so those go first.
+    first = list(due.filter(HAS_WAITING_PLAN).values_list("pk", flat=True)[:BATCH]) if is_edit else []
+    if first and all(_attempt(_follow, pk) for pk in first):
+        return True
     batch = list(due.filter(name__gt=fan_out.reached).order_by("name").values_list("pk", "name")[:BATCH])
     succeeded = [_attempt(_follow if is_edit else _recount, pk) for pk, _ in batch]
     if not (is_edit or all(succeeded)):
@@ -100,7 +105,7 @@ def _due(fan_out: FanOut) -> QuerySet[Workspace]:
     own = Workspace.objects.filter(tenant=fan_out.tenant_id)
     if fan_out.kind == FanOut.Kind.SET_EDIT:
         return own.filter(set_edits__has_key=str(fan_out.pk))
-    return own.filter(pk__in=Run.objects.filter(WAITING).values("workspace"))
+    return own.filter(HAS_WAITING_PLAN)
 
 
 def _attempt(work: Callable[[UUID], None], workspace_id: UUID) -> bool:

@@ -2,7 +2,7 @@
 
 from uuid import UUID
 
-from django.db.models import Case, Count, Exists, OuterRef, Q, QuerySet, When
+from django.db.models import Case, Count, Exists, F, OuterRef, Q, QuerySet, When
 
 from terrace.accounts.models import User
 from terrace.runs.gates.approvals import ApprovalStatus
@@ -10,12 +10,14 @@ from terrace.runs.models import SEALED, UNACKNOWLEDGED, Approval, PolicyWait, Ru
 from terrace.tenants.models import Role, Tenant
 
 WAITING = Q(status=Status.NEEDS_APPROVAL, finished_at=None)
+# After an edit of a set, a plan from the old value waits until the worker supersedes it.
+CURRENT = WAITING & Q(inputs_revision=F("workspace__inputs_revision"))
 # Nobody can approve these, until the workspace is unlocked or resumed, or the policies let the plan pass.
 HELD_UP = Q(workspace__state_lock__isnull=False) | Q(workspace__document__suspend=True) | ~Q(policy_wait="")
 # Every `terraform apply` stands at its question for a moment, which is no work for an approver yet.
 HELD_UP |= Q(awaits_confirmation=True)
 # `~HELD_UP` would be NULL for a spec without `suspend`.
-APPROVABLE = WAITING & Q(Case(When(HELD_UP, then=False), default=True))
+APPROVABLE = CURRENT & Q(Case(When(HELD_UP, then=False), default=True))
 
 
 def inbox_of(user: User) -> QuerySet[Run]:
@@ -30,7 +32,7 @@ def inbox_of(user: User) -> QuerySet[Run]:
 
 
 def _to_override(user: User) -> Q:
-    waiting = WAITING & Q(policy_wait=PolicyWait.OVERRIDE)
+    waiting = CURRENT & Q(policy_wait=PolicyWait.OVERRIDE)
     if user.is_superuser:
         return waiting
     denials = Verdict.objects.filter(run=OuterRef("pk"), effect="overridable")

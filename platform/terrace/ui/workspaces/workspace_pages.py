@@ -40,6 +40,7 @@ from terrace.workspaces.specs import WorkspaceSpec
 from terrace.workspaces.status import NOT_READY
 
 LATEST_RUNS = 5
+SET_CHANGED = "A variable set has changed. Terrace goes through its workspaces in turn, and has not reached this one."
 
 
 @page("GET", "HEAD", "POST", of=Workspace)
@@ -49,7 +50,7 @@ def overview(request: HttpRequest, user: User, workspace: Workspace) -> HttpResp
         **outputs_context(request, workspace, user),
         **_following_context(workspace),
         "code": workspace.uploads.filter(is_current=True).first() if workspace.spec.upload else None,
-        "not_ready": NOT_READY.get(workspace.readiness),
+        "not_ready": SET_CHANGED if workspace.set_edits else NOT_READY.get(workspace.readiness),
         "graph": draw(workspace),
         "approval": approval_in_words(workspace),
         "policy_sets": sets_in_force(workspace),
