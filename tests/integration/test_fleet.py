@@ -7,7 +7,10 @@ import pytest
 from django.apps import apps
 from django.core.paginator import Paginator
 from django.template.loader import render_to_string
+from django.utils import timezone
 
+from terrace.runs.models import Run
+from terrace.ui.common.pages import paged
 from terrace.workspaces.models import Label, Workspace
 from tests.support.modules import GREETING
 
@@ -69,6 +72,42 @@ def test_pages_follow_on_where_tenants_share_a_name(cast, labelled):
         found, following = found + [f"{row['tenant']}/{row['name']}" for row in page["results"]], page["next"]
 
     assert found == ["acme/app", "other/app", "acme/bare", "acme/db", "acme/test"]
+
+
+def test_pages_of_runs_with_equal_times_give_each_once(cast, runner_for):
+    for number in range(5):
+        runner_for(cast.workspace(f"w{number}")).plan()
+    Run.objects.update(created_at=timezone.now())
+
+    for following in ("inbox/?limit=2", "runs/?limit=2"):
+        found = []
+        while following:
+            page = cast.approver("GET", following.rpartition("/api/v1/")[2])
+            found, following = found + [row["id"] for row in page["results"]], page["next"]
+        assert found == sorted(str(run.id) for run in Run.objects.all())
+
+
+@pytest.mark.parametrize("path", ["workspaces/", "runs/", "inventory/resources/"])
+def test_a_bad_limit_is_named(cast, path):
+    for limit in ("abc", "0", "-1"):
+        assert cast.viewer("GET", f"{path}?limit={limit}", expect=400)["errors"][0]["field"] == "limit"
+    assert cast.viewer("GET", f"{path}?limit=9999")["results"] == []
+
+
+@pytest.mark.parametrize(("asked", "number"), [("0", 1), ("-1", 1), ("two", 1), ("2", 2), ("99", 3)])
+def test_a_page_that_does_not_exist_opens_the_nearest(rf, asked, number):
+    assert paged(rf.get("/", {"page": asked}), range(5), 2).number == number
+
+
+def test_only_what_can_work_is_offered_for_all_that_match(cast, labelled, monkeypatch):
+    cast.outsider("POST", "tenants/other/members/", {"username": "editor", "role": "viewer"})
+    browser = cast.editor.browser()
+    assert ["act-on-all" in browser.get(f"/?tenant={name}").text for name in ("acme", "other")] == [True, False]
+
+    monkeypatch.setattr("terrace.ui.workspaces.fleet.MOST_WORKSPACES", 3)
+    assert "act-on-all" in browser.get("/?label=env=prod").text
+    page = browser.get("/").text
+    assert ("act-on-all" in page, "Narrow the filter." in page) == (False, True)
 
 
 def test_groups_count_what_their_links_find(cast, labelled):

@@ -140,7 +140,7 @@ class Fleet(APIView):
                 raise Invalid({"cursor": "is not one that this list gave out"})
             # Many tenants can have a workspace of one name, which is more than `page` can tell apart.
             rows = rows.filter(Q(name__gt=name) | Q(tenant__name__gt=tenant), name__gte=name)
-        size = Pages().get_page_size(request) or Pages.page_size
+        size = Pages().get_page_size(request)
         ordered = rows.order_by("name", "tenant__name")
         found = list(ordered.filter(pk__in=ordered.values("pk")[: size + 1]))
         following = (

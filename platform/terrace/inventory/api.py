@@ -29,7 +29,7 @@ def _routes(kind: str) -> list[URLPattern]:
         @route(f"listInventory{kind.title()}", lists=ROWS[kind], query=query)
         def get(self, request: Request) -> Response:
             """Those of every workspace that you may see, by tenant and workspace."""
-            size, cursor = Pages().get_page_size(request) or Pages.page_size, request.query_params.get("cursor", "")
+            size, cursor = Pages().get_page_size(request), request.query_params.get("cursor", "")
             found = Search.of(user_of(request), request.query_params).page(kind, cursor, size)
             following = found.cursor and replace_query_param(request.build_absolute_uri(), "cursor", found.cursor)
             return Response({"results": [match.row.as_json() for match in found.matches], "next": following or None})

@@ -52,10 +52,18 @@ class Pages(CursorPagination):
     page_size_query_param = "limit"
     max_page_size = 500
 
+    def get_page_size(self, request: Request) -> int:
+        """DRF would take a bad limit for the default."""
+        asked = request.query_params.get(self.page_size_query_param) or str(self.page_size)
+        if not (size := count(asked, self.page_size_query_param)):
+            raise Invalid({self.page_size_query_param: "must be 1 or more"})
+        return min(size, self.max_page_size)
+
 
 def page(request: Request, rows: QuerySet[Row], ordering: str, present: Callable[[Row], Reply]) -> Response:
     pages = Pages()
-    pages.ordering = ordering
+    # A cursor counts its way through equal times, so they need an order of their own.
+    pages.ordering = (ordering, "pk") if ordering.endswith("_at") else ordering
     try:
         found = pages.paginate_queryset(rows, request) or []
     except (ValueError, OverflowError, DataError, ValidationError, NotFound):
@@ -66,7 +74,7 @@ def page(request: Request, rows: QuerySet[Row], ordering: str, present: Callable
 def page_of_list(request: Request, items: Sequence[Item], present: Callable[[Item], Reply]) -> Response:
     """For a list that never changes, so that a position can be the cursor."""
     start = count(request.query_params.get("cursor") or "0", "cursor")
-    end = start + (Pages().get_page_size(request) or Pages.page_size)
+    end = start + Pages().get_page_size(request)
     following = replace_query_param(request.build_absolute_uri(), "cursor", end) if end < len(items) else None
     return Response({"results": [present(item).as_json() for item in items[start:end]], "next": following})
 

@@ -32,7 +32,7 @@ class RunProgress(APIView):
         """How far the apply has come with each change of the plan, destructive ones first. Empty without a plan."""
         run = find_run(user_of(request), id)
         start = count(request.query_params.get("cursor", "0"), "cursor")
-        end = start + (Pages().get_page_size(request) or Pages.page_size)
+        end = start + Pages().get_page_size(request)
         if not run.changes_id:
             return Response({"results": [], "next": None})
         index = PlanIndex(run)

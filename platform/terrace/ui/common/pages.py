@@ -114,8 +114,14 @@ def choice(request: HttpRequest, name: str, choices: Collection[str]) -> str:
     return chosen
 
 
+def page_number(request: HttpRequest) -> int:
+    """1 for what is no page's number. Django would take 0 for the last page."""
+    asked = query(request, "page")
+    return max(int(asked), 1) if asked.isdecimal() and len(asked) < 10 else 1
+
+
 def paged(request: HttpRequest, rows: QuerySet[Any] | Sequence[Any], size: int) -> Page[Any]:
-    return Paginator(rows, size).get_page(query(request, "page"))
+    return Paginator(rows, size).get_page(page_number(request))
 
 
 def installation(request: HttpRequest) -> dict[str, bool]:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-from django.core.paginator import Paginator
 from django.http import HttpRequest
 
 from terrace.accounts.models import User
@@ -33,7 +32,7 @@ from terrace.runs.public import (
     variables_of,
 )
 from terrace.tenants.models import Role
-from terrace.ui.common.pages import is_htmx, query
+from terrace.ui.common.pages import is_htmx, paged, query
 from terrace.ui.policies.verdicts import marks_of, policy_context
 from terrace.ui.tenants.members import approval_in_words
 from terrace.vcs.merged_runs import merged_into
@@ -107,7 +106,7 @@ def changes_context(request: HttpRequest, user: User, run: Run, results: list[Po
         return context
     index, search = PlanIndex(run), query(request, "q")[:200]
     action = action if (action := query(request, "action")) in index.counts else ""
-    listed = Paginator(index.find(action, search), PART_SIZE).get_page(query(request, "page"))
+    listed = paged(request, index.find(action, search), PART_SIZE)
     rows = index.rows(list(listed))
     progress = progress_of(run, rows) if run.apply_started or run.status == Status.APPLYING else [None] * len(rows)
     return context | {

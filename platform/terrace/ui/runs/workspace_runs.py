@@ -1,6 +1,5 @@
 """A workspace's runs, and the form for a new one."""
 
-from django.core.paginator import Paginator
 from django.db.models import Count
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import render
@@ -11,7 +10,7 @@ from terrace.core.errors import Invalid
 from terrace.runs.models import SEALED, Kind, Status
 from terrace.runs.public import NewRun
 from terrace.tenants.models import Role
-from terrace.ui.common.pages import choice, go_to, page, posted, query
+from terrace.ui.common.pages import choice, go_to, page, paged, posted
 from terrace.ui.forms.form_views import answer
 from terrace.ui.forms.schema_form import SchemaForm
 from terrace.ui.forms.shapes import shape_of
@@ -35,9 +34,7 @@ def listing(request: HttpRequest, user: User, tenant: str, name: str) -> HttpRes
     counts = dict(runs.values_list("status").annotate(Count("pk")))
     runs = runs.defer(*SEALED).order_by("-number")
     context = tab_context(workspace, user) | {
-        "runs": Paginator(runs.filter(status=status) if status else runs, RUNS_PER_PAGE).get_page(
-            query(request, "page")
-        ),
+        "runs": paged(request, runs.filter(status=status) if status else runs, RUNS_PER_PAGE),
         "status": status,
         "only_checks": only_checks,
         "has_checks": checks.exists(),

@@ -4,14 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from terrace.accounts.models import User
 from terrace.runs.models import Kind, Run
 from terrace.runs.public import variables_of
-from terrace.ui.common.pages import page, query
+from terrace.ui.common.pages import page, paged, query
 from terrace.ui.forms.variable_rows import described_reference
 from terrace.ui.workspaces.workspace_tabs import tab_context
 from terrace.variables.models import VariableSet
@@ -38,7 +37,7 @@ def show(request: HttpRequest, user: User, tenant: str, name: str) -> HttpRespon
         if search.lower() in key.removeprefix("env:").lower()
     ]
     context = {
-        "variables": Paginator(merged, KEYS_PER_PAGE).get_page(query(request, "page")),
+        "variables": paged(request, merged, KEYS_PER_PAGE),
         "search": search,
         "sets": [item for _, item in reversed(sets)],
         "lost_sets": lost_sets(workspace),

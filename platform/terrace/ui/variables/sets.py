@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 from django.contrib import messages
-from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
@@ -13,7 +12,7 @@ from terrace.editing import variable_sets as set_actions
 from terrace.editing.api.variable_sets import NewVariableSet
 from terrace.editing.variable_sets import SetChange
 from terrace.tenants.models import Role, Tenant
-from terrace.ui.common.pages import go_to, page, posted, query
+from terrace.ui.common.pages import go_to, page, paged, posted
 from terrace.ui.forms.form_views import answer, chosen_tenant
 from terrace.ui.forms.schema_form import SchemaForm
 from terrace.ui.workspaces.fleet import editable_tenants
@@ -29,7 +28,7 @@ def listing(request: HttpRequest, user: User, tenant: str = "") -> HttpResponse:
     found = Tenant.objects.find(user, tenant) if tenant else None
     context = {
         "tenant": found,
-        "sets": Paginator(sets.filter(tenant=found) if found else sets, SETS_PER_PAGE).get_page(query(request, "page")),
+        "sets": paged(request, sets.filter(tenant=found) if found else sets, SETS_PER_PAGE),
         "can_create": found.allows(user, Role.EDITOR) if found else editable_tenants(user).exists(),
     }
     return render(request, "tenant/sets.html" if found else "sets.html", context)
@@ -86,7 +85,7 @@ def save_reviewed(form: SchemaForm, change: Callable[[bool], SetChange]) -> Http
 
 def saved(request: HttpRequest, change: SetChange) -> HttpResponse:
     count = len(change.affected)
-    messages.success(request, f"Saved. The inputs of {count} workspace{'s' if count != 1 else ''} changed.")
+    messages.success(request, f"Saved. The inputs of {count:,} workspace{'s' if count != 1 else ''} changed.")
     return go_to(request, reverse("set", args=[change.variable_set.tenant.name, change.variable_set.name]))
 
 

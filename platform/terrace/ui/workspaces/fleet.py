@@ -12,10 +12,11 @@ from django.shortcuts import render
 from terrace.accounts.models import User
 from terrace.core.db.counting import Counted, count_up_to
 from terrace.core.errors import Invalid
+from terrace.fleet.bulk.actions import MOST_WORKSPACES, TOO_MANY
 from terrace.fleet.filters import DRIFT, TRAITS, Filter, VisibleTenant, tenants_of
 from terrace.runs.public import STATUS_WORDS, STOPPED, shows_status
 from terrace.tenants.models import Role, Tenant, TenantQuerySet
-from terrace.ui.common.pages import page, query
+from terrace.ui.common.pages import page, page_number, query
 from terrace.ui.workspaces.by_status import URGENT, count_by_status, urgent_first
 from terrace.workspaces.models import HAS_DRIFT_FINDING, IS_DRIFTED, RunStatus
 from terrace.workspaces.specs import LABEL_KEY
@@ -40,8 +41,9 @@ def show(request: HttpRequest, user: User, tenant: str = "") -> HttpResponse:
     counts = count_by_status(replace(chosen, status="").among(tenants))
     total = sum(counts.values(), Counted())
     matching, shown = _page(
-        chosen.among(tenants), query(request, "page"), counts[chosen.status] if chosen.status else total, counts
+        chosen.among(tenants), page_number(request), counts[chosen.status] if chosen.status else total, counts
     )
+    editable = editable_tenants(user)
     context = {
         "tenant": found,
         "workspaces": shown,
@@ -62,16 +64,16 @@ def show(request: HttpRequest, user: User, tenant: str = "") -> HttpResponse:
         "group": group,
         **(_groups(chosen.among(tenants), group) if group else {}),
         "is_filtered": chosen != Filter(tenant=tenant),
-        "can_create": found.allows(user, Role.EDITOR) if found else editable_tenants(user).exists(),
+        "can_create": (editable.filter(name=chosen.tenant) if chosen.tenant else editable).exists(),
+        "too_many": TOO_MANY if matching.number > MOST_WORKSPACES else "",
     }
     return render(request, "tenant/workspaces.html" if found else "workspaces.html", context)
 
 
 def _page(
-    workspaces: QuerySet[Any], asked: str, size: Counted, counts: Mapping[str, Counted]
+    workspaces: QuerySet[Any], number: int, size: Counted, counts: Mapping[str, Counted]
 ) -> tuple[Counted, Page[Any]]:
     """Where a count was cut off, it goes on to the end of the page that is asked for, so every row can be reached."""
-    number = max(int(asked), 1) if asked.isdecimal() and len(asked) < 10 else 1
     if size.is_cut_off and size.number <= (end := number * WORKSPACES_PER_PAGE):
         size = count_up_to(end + 1, workspaces.values("tenant"))
     shown: Page[Any] = Paginator(range(size.number), WORKSPACES_PER_PAGE).get_page(number)
