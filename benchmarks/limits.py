@@ -24,7 +24,7 @@ from tests.support.services import POSTGRES
 from tests.support.waiting import eventually
 
 MIB = 2**20
-# The chart's default limit for web and worker.
+# The chart's default limit for web. The worker's is higher only for policies, which no case has.
 MEMORY_CAP, TIME_CAP = 1024 * MIB, 300
 CHANGES = 50_000
 
