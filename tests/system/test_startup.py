@@ -73,7 +73,7 @@ def test_replicas_that_start_together_migrate_once(start):
 @pytest.mark.slow
 def test_a_migration_gives_way_to_a_busy_table(start):
     said(start(*PREPARE))
-    said(start("-m", "terrace", "migrate", "workspaces", "0001"))
+    said(start("-m", "terrace", "migrate", "workspaces", "0020"))
     with psycopg.connect(start.database) as reader:
         reader.execute("SELECT * FROM workspaces_workspace")
         replica = start(*PREPARE)
