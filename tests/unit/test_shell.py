@@ -7,6 +7,7 @@ import subprocess
 import sys
 from contextlib import closing
 
+import psutil
 import pytest
 
 from terrace.cluster.jobs.manifest import TASK_LOOP
@@ -49,3 +50,22 @@ def test_a_stop_reaches_the_engine_of_the_image_and_then_the_rest(container, tmp
 
         assert shell.wait(90) == 128 + signal.SIGTERM
         assert (shell.shims.exit_codes, (tmp_path / "log").read_text()) == ((1,), "saved\n")
+
+
+@pytest.mark.parametrize("engine", ["tofu", "./tofu"], ids=["shimmed", "stray"])
+def test_a_kill_reaches_an_engine_in_another_group_after_the_runner_has_cleaned_up(container, tmp_path, engine):
+    scratch, pid_file = tmp_path / "scratch", tmp_path / "pid"
+    scratch.mkdir()
+    for folder in (tmp_path, tmp_path / "bin"):
+        (folder / "tofu").symlink_to(sys.executable)
+    code = (
+        "import os, pathlib, time; os.setpgid(0, 0); pathlib.Path('pid').write_text(str(os.getpid())); time.sleep(120)"
+    )
+    with closing(Shell(scratch, changes_things=True)) as shell:
+        shell.start(["/bin/sh", "-c", f'{engine} -c "{code}"; echo the-rest'], tmp_path, {}, container)
+        process = psutil.Process(int(eventually(lambda: pid_file.exists() and pid_file.read_text())))
+        shutil.rmtree(scratch)
+
+        shell.kill()
+
+        eventually(lambda: not process.is_running() or process.status() == psutil.STATUS_ZOMBIE)

@@ -24,9 +24,10 @@ DRAIN_SECONDS = 0.5
 EXPORTABLE = re.compile("[A-Za-z_][A-Za-z0-9_]*")
 # A listener carries out the runner's orders, and kills every process of the script once the runner is gone.
 # Each of them inherits descriptor 8, so its end of file tells that none is left.
+# The listener knows that FIFO by its own descriptor 6, since the runner may remove the folder before a kill is done.
 # A stray is an engine that was started past the shims. Those are sh, and bear the engine's name too.
 LAUNCHER = """
-exec >{folder}/output 2>&1 7<{folder}/signals 8>{folder}/status </dev/null
+exec >{folder}/output 2>&1 7<{folder}/signals 8>{folder}/status 6<{folder}/status </dev/null
 trap : INT TERM
 (
   trap '' INT TERM
@@ -43,7 +44,7 @@ trap : INT TERM
     for process in /proc/[0-9]*; do
       read -r pid name state _ group _ <"$process/stat" || continue
       case $state$name in Z*) continue ;; ?"(tofu)" | ?"(terraform)") ;; *) continue ;; esac
-      [ "$group" = "$own" ] || [ "$process/fd/8" -ef {folder}/status ] || continue
+      [ "$group" = "$own" ] || [ "$process/fd/8" -ef /proc/self/fd/6 ] || continue
       [ "$process/exe" -ef /bin/sh ] && continue
       found=1
       true >{folder}/stray
@@ -72,7 +73,7 @@ echo started >&8
 {exports}
 {shims}
 cd {cwd} && exec {command}
-) 7<&-
+) 6<&- 7<&-
 echo "exit $?" >&8
 """
 
