@@ -25,12 +25,13 @@ def listed(response):
 @pytest.mark.exhaustive
 def test_the_fleet_counts_and_filters_ten_thousand_workspaces_in_a_fixed_number_of_queries(cast, waiting):
     browser = cast.viewer.browser()
+    common = {"tenant": cast.tenant, "namespace": "terrace-acme", "document": {"inline": GREETING}}
+    rows = [Workspace(name=f"w{n:04}", run_status="Completed" if n % 1000 else "Failed", **common) for n in range(9999)]
+    # The page asks once for each urgent status that the fleet has, so the small one has the same statuses.
+    Workspace.objects.bulk_create(rows[:2])
     with CaptureQueriesContext(connection) as few:
         browser.get("/")
-    common = {"tenant": cast.tenant, "namespace": "terrace-acme", "document": {"inline": GREETING}}
-    Workspace.objects.bulk_create(
-        Workspace(name=f"w{n:04}", run_status="Completed" if n % 1000 else "Failed", **common) for n in range(9999)
-    )
+    Workspace.objects.bulk_create(rows[2:])
     report = Workspace.objects.get(name="app").run_report | {"summary": {"destroy": 12345}}
     Workspace.objects.filter(name="app").update(run_report=report)
 
