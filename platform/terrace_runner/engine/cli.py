@@ -165,10 +165,11 @@ class Engine:
 
     def apply(self) -> None:
         self.environment = self._fit_for_apply(self.environment)
-        # Out of the root module, where `fileset` would find a file that it did not find during the plan.
+        # Both out of the root module, where `fileset` would find a file that it did not find during the plan.
         aside = self._folders.plan_file.rename(self._folders.root / "tfplan")
+        backup = [f"-backup={self._folders.root / 'tfstate.backup'}"] if self.backend == "local" else []
         try:
-            self._apply([*self.apply_options(), str(aside)])
+            self._apply([*self.apply_options(), *backup, str(aside)])
         finally:
             with suppress(OSError):
                 aside.rename(self._folders.plan_file)

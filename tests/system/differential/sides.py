@@ -47,7 +47,8 @@ class BareEngine:
             return Result("plan", instances=self.instances)
         plan = self.read("show", "-json", *variables, self.plan_file)
         result = Result(actions=_actions(plan), output_actions=_output_actions(plan), providers=_providers(self.log))
-        result.fails = None if self.succeeds("apply", *variables, self.plan_file) else "apply"
+        # As with a remote backend, no backup of the state turns up among the module's files.
+        result.fails = None if self.succeeds("apply", "-backup=-", *variables, self.plan_file) else "apply"
         state = self.read("state", "pull", *variables)
         result.instances = _instances(state)
         result.changes_state = bool(result.actions or result.output_actions or result.instances != self.instances)

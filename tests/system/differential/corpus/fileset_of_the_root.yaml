@@ -10,6 +10,11 @@ steps:
         resource "terraform_data" "build" {
           triggers_replace = sha1(join("", [for name in local.sources : filesha1(name)]))
         }
+        # This one looks at the folder after the state has been written.
+        resource "terraform_data" "later" {
+          input      = [for name in fileset(path.module, "*") : filesha1(name) if name == "app.py"]
+          depends_on = [terraform_data.build]
+        }
         output "sources" { value = local.sources }
   - edit: Change a file
     files:
